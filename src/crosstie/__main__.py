@@ -1,0 +1,3 @@
+from crosstie.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,114 @@
+"""The `crosstie` command. Each subcommand is a module, imported only when it runs.
+
+A module offers `configure(parser)` and `run(arguments) -> exit status`.
+"""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from crosstie._version import __version__
+from crosstie.errors import CrosstieError, UnknownAgentError, UsageError
+
+EXIT_FAILURE = 1
+EXIT_USAGE = 2
+EXIT_INTERRUPT = 130
+
+COMMANDS = {
+    "acp": ("acp", "Serve an agent to an editor, over ACP on stdin and stdout"),
+    "acp client": ("client", "Talk to an ACP agent in the terminal"),
+    "run": ("run", "Send one prompt to an agent and print the answer"),
+    "agents": ("agents", "List the agents, or add and remove your own"),
+    "serve": ("serve", "Offer the agents behind the OpenAI and Anthropic HTTP APIs"),
+    "config": ("config", "Read and change config.toml"),
+    "setup": ("setup", "Add Crosstie to an editor's settings"),
+    "doctor": ("doctor", "Check the Gateway, the agents and the editors' entries"),
+    "completion": ("completion", "Print a completion script for a shell"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    command, rest = _split_command(list(sys.argv[1:] if argv is None else argv))
+    try:
+        arguments = command_parser(command).parse_args(rest)
+        _start_logging(verbose=getattr(arguments, "verbose", False))
+        if trace_file := getattr(arguments, "trace", None):
+            from crosstie import trace
+
+            trace.start(trace_file)
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except CrosstieError as error:
+        print(f"crosstie: {printable(str(error))}", file=sys.stderr)
+        return EXIT_USAGE if isinstance(error, UsageError | UnknownAgentError) else EXIT_FAILURE
+    except KeyboardInterrupt:
+        return EXIT_INTERRUPT
+    except BrokenPipeError:
+        # Keeps the interpreter's last flush from failing again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return EXIT_FAILURE
+    return status
+
+
+def command_parser(command: str) -> argparse.ArgumentParser:
+    module_name, summary = COMMANDS[command]
+    module = importlib.import_module(f"crosstie.cli.{module_name}")
+    parser = argparse.ArgumentParser(
+        prog=f"crosstie {command}",
+        description=f"{summary}.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    module.configure(parser)
+    parser.set_defaults(run=module.run)
+    return parser
+
+
+def main_parser() -> argparse.ArgumentParser:
+    listing = "\n".join(f"  {name:<12}{summary}" for name, (_, summary) in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="crosstie",
+        usage="crosstie COMMAND [OPTION ...]",
+        description="Connects editors and programs to the AI agents that you already run."
+        f"\n\ncommands:\n{listing}",
+        epilog='example:\n  crosstie run --agent demo "read README.md"',
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"crosstie {__version__}")
+    return parser
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, as it may quote an agent or a Gateway."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+def _split_command(words: list[str]) -> tuple[str, list[str]]:
+    # OpenClaw takes --profile before the command, and people carry that habit over.
+    lead = 2 if words[:1] == ["--profile"] else int(bool(words) and words[0][:10] == "--profile=")
+    for length in (2, 1):
+        command = " ".join(words[lead : lead + length])
+        if command in COMMANDS:
+            return command, words[:lead] + words[lead + length :]
+    parser = main_parser()
+    if not words:
+        parser.print_help(sys.stderr)
+        raise SystemExit(EXIT_USAGE)
+    parser.parse_known_args(words[:1])  # exits for --help and --version
+    parser.error(f"unknown command {words[0]!r}; choose from {', '.join(COMMANDS)}")
+
+
+class _PrintableFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"crosstie: {printable(super().format(record))}"
+
+
+def _start_logging(*, verbose: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PrintableFormatter())
+    logging.basicConfig(handlers=[handler])
+    # Only our own loggers get louder: the libraries' debug output holds frames, and so secrets.
+    logging.getLogger("crosstie").setLevel(logging.DEBUG if verbose else logging.WARNING)

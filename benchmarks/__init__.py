@@ -1,0 +1,1 @@
+"""Measurements beside real peers, and long runs under faults. See docs/benchmarks.md."""

@@ -1,0 +1,1 @@
+"""The back end for an OpenClaw Gateway, over its WebSocket protocol."""

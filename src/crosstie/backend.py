@@ -32,6 +32,16 @@ class Host(Protocol):
         """
 
 
+class _Nobody:
+    """The host of a session that is opened only to see whether it opens."""
+
+    async def update(self, update: Json) -> None:
+        """Nobody is there to read it."""
+
+    async def request(self, method: str, params: Json) -> Any:
+        raise UnsupportedError("Nobody is there to answer.")
+
+
 class Capabilities(Struct, frozen=True, kw_only=True):
     acp: Json
     """ACP's `agentCapabilities`."""
@@ -149,6 +159,14 @@ class Backend(ABC):
 
     async def delete_session(self, session_id: str) -> None:
         raise UnsupportedError("This agent cannot delete a session.")
+
+    async def check_login(self, cwd: str) -> None:
+        """Raise NotLoggedInError if a turn would fail for want of a login. Spends no tokens.
+
+        Call it after `start`. Many agents can tell only by opening a session, which is the default.
+        """
+        session = await self.new_session(SessionOptions(cwd=cwd), _Nobody())
+        await session.close()
 
     async def authenticate(self, params: Json) -> Json:
         raise UnsupportedError("This agent has no login through the editor.")

@@ -9,6 +9,7 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from crosstie._version import __version__
 from crosstie.errors import CrosstieError, UnknownAgentError, UsageError
@@ -93,6 +94,10 @@ def _split_command(words: list[str]) -> tuple[str, list[str]]:
         command = " ".join(words[lead : lead + length])
         if command in COMMANDS:
             return command, words[:lead] + words[lead + length :]
+    return _exit_without_command(words)
+
+
+def _exit_without_command(words: list[str]) -> NoReturn:
     parser = main_parser()
     if not words:
         parser.print_help(sys.stderr)

@@ -1,0 +1,115 @@
+"""Finds and ends everything that one child has started. Blocking; the reaper uses it too."""
+
+import contextlib
+import os
+import signal
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable
+
+import psutil
+
+from crosstie.process.reaper import MARK_VARIABLE
+
+EOF_GRACE_SECONDS = 0.5
+TERM_GRACE_SECONDS = 5.0
+KILL_WAIT_SECONDS = 2.0  # a process stuck in the kernel outlasts even SIGKILL
+_POLL_SECONDS = 0.002, 0.05
+
+
+class Tree:
+    """A child's descendants, its session, and whatever inherited its mark.
+
+    Each catches what the others miss: an orphan loses its parent, a daemon leaves the session,
+    and an MCP server often gets a scrubbed environment.
+    """
+
+    def __init__(self, mark: str, root: int | None) -> None:
+        self._mark = mark
+        self._root = root
+        self._members: dict[int, psutil.Process] = {}
+
+    def end(self, send_eof: Callable[[], None] | None) -> None:
+        """EOF, SIGTERM, then SIGKILL; returns as soon as nothing is left."""
+        if not self._scan():
+            return
+        if send_eof:
+            send_eof()
+            _wait_while(lambda: self._root in self._living(), EOF_GRACE_SECONDS)
+            if not self._scan():
+                return
+        self._terminate()
+        if _wait_while(self._still_terminating, TERM_GRACE_SECONDS):
+            _wait_while(self._kill, KILL_WAIT_SECONDS)
+
+    def _terminate(self) -> None:
+        for process in self._members.values():
+            # One signal each: to many programs a second one means "skip the clean-up".
+            with contextlib.suppress(psutil.Error, OSError):
+                if sys.platform == "win32" or os.getpgid(process.pid) != self._root:
+                    process.terminate()
+        if sys.platform != "win32" and self._root:
+            with contextlib.suppress(OSError):
+                os.killpg(self._root, signal.SIGTERM)
+
+    def _still_terminating(self) -> bool:
+        if self._living():
+            return True
+        if born_since := self._scan():
+            self._terminate()
+        return born_since
+
+    def _kill(self) -> bool:
+        found = self._scan()
+        for process in self._members.values():
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        return found
+
+    def _living(self) -> dict[int, psutil.Process]:
+        self._members = {pid: p for pid, p in self._members.items() if _is_running(p)}
+        return self._members
+
+    def _scan(self) -> bool:
+        """Add the members that are not known yet, and say whether any member lives."""
+        found = list(self._living().values())
+        children: defaultdict[int, list[psutil.Process]] = defaultdict(list)
+        # Crosstie and the reaper are both older than any tree of theirs.
+        earliest = psutil.Process().create_time()
+        for pid in psutil.pids():
+            with contextlib.suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                if process.create_time() >= earliest:
+                    children[process.ppid()].append(process)
+                    if pid not in self._members and self._belongs(process):
+                        found.append(process)
+        for process in found:
+            self._members[process.pid] = process
+            found.extend(children.pop(process.pid, ()))
+        return bool(self._living())
+
+    def _belongs(self, process: psutil.Process) -> bool:
+        if sys.platform != "win32" and os.getsid(process.pid) == self._root:
+            return True
+        return self._mark in process.environ().get(MARK_VARIABLE, "")
+
+
+def _is_running(process: psutil.Process) -> bool:
+    try:
+        # Nobody collects an orphan in a container without an init, so a zombie counts as gone.
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def _wait_while(condition: Callable[[], bool], seconds: float) -> bool:
+    """Whether the condition still holds when the time is up."""
+    deadline = time.monotonic() + seconds
+    pause, longest = _POLL_SECONDS
+    while condition():
+        if time.monotonic() >= deadline:
+            return True
+        time.sleep(pause)
+        pause = min(pause * 1.2, longest)
+    return False

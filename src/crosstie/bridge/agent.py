@@ -1,0 +1,228 @@
+"""ACP's agent methods, answered by a back end."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+from crosstie.acp import Json, codes
+from crosstie.acp.peer import Peer, Reply
+from crosstie.acp.transport import Transport
+from crosstie.backend import Backend, Capabilities, SessionOptions
+from crosstie.bridge import capabilities, params
+from crosstie.bridge.params import parse
+from crosstie.bridge.session import OpenSession
+from crosstie.errors import CrosstieError, NotFoundError, UnavailableError, UnsupportedError
+
+log = logging.getLogger(__name__)
+
+MAX_OPEN_SESSIONS = 512
+LAST_REPLIES_SECONDS = 10  # for open requests to wind up when the bridge stops
+
+
+class Agent:
+    def __init__(self, transport: Transport, backend: Backend | Callable[[], Backend]) -> None:
+        self.peer = Peer(
+            transport, "the client", on_request=self._request, on_notification=self._notification
+        )
+        self._backend = backend
+        self._capabilities: Capabilities | None = None
+        self._starting = asyncio.Lock()
+        self._client: Json | None = None
+        self._sessions: dict[str, OpenSession] = {}
+        self._unnamed: set[OpenSession] = set()  # new ones, until the back end gives their id
+        self._methods: dict[str, Callable[[Json], Awaitable[Any]]] = {
+            "initialize": self._initialize,
+            "authenticate": self._authenticate,
+            "session/new": self._new,
+            "session/load": lambda request: self._reopen(request, replay=True),
+            "session/resume": lambda request: self._reopen(request, replay=False),
+            "session/list": self._list,
+            "session/close": self._close,
+            "session/delete": self._delete,
+            "session/prompt": self._prompt,
+            "session/cancel": self._cancel,
+            "session/set_mode": self._set_mode,
+            "session/set_model": self._set_model,
+            "session/set_config_option": self._set_option,
+        }
+
+    async def close(self) -> None:
+        try:
+            # Bounded, because a client that has stopped reading blocks the last replies.
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.peer.close(), LAST_REPLIES_SECONDS)
+        finally:
+            for session in (*self._sessions.values(), *self._unnamed):
+                session.drop()
+            if not callable(self._backend):
+                await self._backend.close()
+
+    async def _request(self, method: str, request: Json) -> Any:
+        if method not in self._methods:
+            raise codes.method_not_found(method)
+        log.debug("The client asks for %s.", method)
+        return await self._methods[method](request)
+
+    async def _notification(self, method: str, request: Json) -> None:
+        if method == "session/cancel":
+            await self._cancel(request)
+        elif method in self._methods:
+            params.note(f"sent {method} with no id; ignoring it, as it cannot be answered")
+
+    async def _started(self) -> tuple[Backend, Capabilities]:
+        """Start the back end unless it runs. After a failure, the next request tries again."""
+        async with self._starting:
+            if callable(self._backend):
+                self._backend = self._backend()
+            if self._capabilities is None:
+                client = capabilities.for_backend(self._client_capabilities())
+                self._capabilities = await self._backend.start(client)
+            return self._backend, self._capabilities
+
+    def _client_capabilities(self) -> Json:
+        if self._client is None:
+            params.note("did not begin with initialize; assuming that it has no capabilities")
+        return self._client or {}
+
+    async def _initialize(self, request: Json) -> Json:
+        self._client = params.client_capabilities(request)
+        try:
+            _, offered = await self._started()
+        except CrosstieError as error:
+            # Editors give up on an agent whose initialize fails, but show a session's error.
+            log.warning("%s", error)
+            offered = capabilities.BEFORE_START
+        return capabilities.initialize_result(offered)
+
+    async def _authenticate(self, request: Json) -> Json:
+        parse(request, params.Authenticate)
+        backend, _ = await self._started()
+        return await backend.authenticate(request)
+
+    async def _new(self, request: Json) -> Reply:
+        options = params.session_options(request)
+        self._check_room()
+        host = OpenSession(self.peer, self._client_capabilities())
+        self._unnamed.add(host)
+        async with self._opening(host):
+            backend = await self._backend_for(options)
+            described = await host.attach(await backend.new_session(options, host))
+            await self._register(host)
+        return Reply({**described, "sessionId": host.id}, host.announce)
+
+    async def _reopen(self, request: Json, *, replay: bool) -> Reply:
+        session_id = parse(request, params.InSession).session_id
+        options = params.session_options(request, needs_servers=replay)
+        if session_id not in self._sessions:
+            self._check_room()
+        host = OpenSession(self.peer, self._client_capabilities(), session_id, replaying=replay)
+        if session_id in self._sessions:
+            await self._check_reopening(replay=replay)
+        async with self._opening(host):
+            await self._register(host)
+            backend = await self._backend_for(options)
+            session = await backend.load_session(session_id, options, host, replay=replay)
+            described = await host.attach(session)
+        host.adapter.end_turn()
+        return Reply(described, host.announce)
+
+    async def _check_reopening(self, *, replay: bool) -> None:
+        """Reopening closes the session first, so it must not be tried where it cannot work."""
+        _, offered = await self._started()
+        if not capabilities.advertised(offered.acp, "loadSession") and (
+            replay or not capabilities.advertised(offered.acp, "sessionCapabilities", "resume")
+        ):
+            raise UnsupportedError("This agent cannot reopen a session.")
+
+    def _check_room(self) -> None:
+        if len(self._sessions) + len(self._unnamed) >= MAX_OPEN_SESSIONS:
+            raise UnavailableError(f"{MAX_OPEN_SESSIONS} sessions are open. Close one first.")
+
+    async def _backend_for(self, options: SessionOptions) -> Backend:
+        backend, offered = await self._started()
+        if options.system_prompt is not None and not offered.system_prompt:
+            raise UnsupportedError("This agent takes no system prompt.")
+        return backend
+
+    @contextlib.asynccontextmanager
+    async def _opening(self, host: OpenSession) -> AsyncIterator[None]:
+        try:
+            yield
+        except BaseException:
+            await self._forget(host)
+            raise
+        finally:
+            self._unnamed.discard(host)
+
+    async def _register(self, host: OpenSession) -> None:
+        earlier = self._sessions.get(host.id)
+        self._sessions[host.id] = host
+        if earlier:
+            await earlier.close()
+
+    async def _forget(self, host: OpenSession) -> None:
+        if self._sessions.get(host.id) is host:
+            del self._sessions[host.id]
+        await host.close()
+
+    def _find(self, request: params.InSession) -> OpenSession:
+        if request.session_id not in self._sessions:
+            name = request.session_id[:200]
+            raise NotFoundError(f"Session {name} is not open. Start a new one, or load it.")
+        return self._sessions[request.session_id]
+
+    async def _list(self, request: Json) -> Json:
+        page = parse(request, params.ListSessions)
+        cwd = params.absolute(page.cwd) if page.cwd else None
+        backend, _ = await self._started()
+        return await backend.list_sessions(cwd, page.cursor or None)
+
+    async def _close(self, request: Json) -> Json:
+        await self._forget(self._find(parse(request, params.InSession)))
+        return {}
+
+    async def _delete(self, request: Json) -> Json:
+        session_id = parse(request, params.InSession).session_id
+        backend, offered = await self._started()
+        if not capabilities.advertised(offered.acp, "sessionCapabilities", "delete"):
+            raise UnsupportedError("This agent cannot delete a session.")
+        if session_id in self._sessions:
+            await self._forget(self._sessions[session_id])
+        await backend.delete_session(session_id)
+        return {}
+
+    async def _prompt(self, request: Json) -> Json:
+        turn = parse(request, params.Prompt)
+        blocks = params.prompt_blocks(turn.prompt)
+        return await self._find(turn).prompt(blocks, turn.meta)
+
+    async def _cancel(self, request: Json) -> Json:
+        self._find(parse(request, params.InSession)).cancel()
+        return {}
+
+    async def _set_mode(self, request: Json) -> Json:
+        change = parse(request, params.SetMode)
+        session = await self._find(change).ready()
+        await session.set_mode(change.mode_id)
+        return {}
+
+    async def _set_option(self, request: Json) -> Json:
+        change = parse(request, params.SetOption)
+        host = self._find(change)
+        session = await host.ready()
+        value = host.adapter.option_value(change.config_id, change.value)
+        options = await session.set_config_option(change.config_id, value)
+        return host.adapter.settings({"configOptions": options})
+
+    async def _set_model(self, request: Json) -> Json:
+        """The method that clients used before ACP had config options."""
+        change = parse(request, params.SetModel)
+        host = self._find(change)
+        session = await host.ready()
+        known = session.describe().get("configOptions") or ()
+        config_id = next((o["id"] for o in known if o.get("category") == "model"), "model")
+        options = await session.set_config_option(config_id, change.model_id)
+        await host.update({"sessionUpdate": "config_option_update", "configOptions": options})
+        return {}

@@ -12,7 +12,7 @@ from crosstie.acp.transport import Transport
 from crosstie.backend import Backend, Capabilities, SessionOptions
 from crosstie.bridge import capabilities, params
 from crosstie.bridge.params import parse
-from crosstie.bridge.session import OpenSession
+from crosstie.bridge.session import OpenSession, not_open
 from crosstie.errors import CrosstieError, NotFoundError, UnavailableError, UnsupportedError
 
 log = logging.getLogger(__name__)
@@ -107,7 +107,7 @@ class Agent:
         host = OpenSession(self.peer, self._client_capabilities())
         self._unnamed.add(host)
         async with self._opening(host):
-            backend = await self._backend_for(options)
+            backend = await self._backend_for("new", options)
             described = await host.attach(await backend.new_session(options, host))
             await self._register(host)
         return Reply({**described, "sessionId": host.id}, host.announce)
@@ -115,34 +115,33 @@ class Agent:
     async def _reopen(self, request: Json, *, replay: bool) -> Reply:
         session_id = parse(request, params.InSession).session_id
         options = params.session_options(request, needs_servers=replay)
-        if session_id not in self._sessions:
+        action = "load" if replay else "resume"
+        if session_id in self._sessions:  # it is closed first, so refuse now what cannot work
+            await self._backend_for(action, options)
+        else:
             self._check_room()
         host = OpenSession(self.peer, self._client_capabilities(), session_id, replaying=replay)
-        if session_id in self._sessions:
-            await self._check_reopening(replay=replay)
         async with self._opening(host):
             await self._register(host)
-            backend = await self._backend_for(options)
-            session = await backend.load_session(session_id, options, host, replay=replay)
+            backend = await self._backend_for(action, options)
+            try:
+                session = await backend.load_session(session_id, options, host, replay=replay)
+            except NotFoundError as error:
+                data = {"sessionId": session_id}
+                raise codes.RpcError(codes.RESOURCE_NOT_FOUND, str(error), data) from error
             described = await host.attach(session)
         host.adapter.end_turn()
         return Reply(described, host.announce)
-
-    async def _check_reopening(self, *, replay: bool) -> None:
-        """Reopening closes the session first, so it must not be tried where it cannot work."""
-        _, offered = await self._started()
-        if not capabilities.advertised(offered.acp, "loadSession") and (
-            replay or not capabilities.advertised(offered.acp, "sessionCapabilities", "resume")
-        ):
-            raise UnsupportedError("This agent cannot reopen a session.")
 
     def _check_room(self) -> None:
         if len(self._sessions) + len(self._unnamed) >= MAX_OPEN_SESSIONS:
             raise UnavailableError(f"{MAX_OPEN_SESSIONS} sessions are open. Close one first.")
 
-    async def _backend_for(self, options: SessionOptions) -> Backend:
+    async def _backend_for(self, action: str, options: SessionOptions | None = None) -> Backend:
         backend, offered = await self._started()
-        if options.system_prompt is not None and not offered.system_prompt:
+        if action != "new" and not capabilities.offers(offered, action):
+            raise codes.RpcError(codes.METHOD_NOT_FOUND, f"This agent cannot {action} sessions.")
+        if options and options.system_prompt is not None and not offered.system_prompt:
             raise UnsupportedError("This agent takes no system prompt.")
         return backend
 
@@ -169,28 +168,26 @@ class Agent:
 
     def _find(self, request: params.InSession) -> OpenSession:
         if request.session_id not in self._sessions:
-            name = request.session_id[:200]
-            raise NotFoundError(f"Session {name} is not open. Start a new one, or load it.")
+            raise not_open(request.session_id)
         return self._sessions[request.session_id]
 
     async def _list(self, request: Json) -> Json:
         page = parse(request, params.ListSessions)
         cwd = params.absolute(page.cwd) if page.cwd else None
-        backend, _ = await self._started()
+        backend = await self._backend_for("list")
         return await backend.list_sessions(cwd, page.cursor or None)
 
     async def _close(self, request: Json) -> Json:
-        await self._forget(self._find(parse(request, params.InSession)))
+        if host := self._sessions.get(parse(request, params.InSession).session_id):
+            await self._forget(host)
         return {}
 
     async def _delete(self, request: Json) -> Json:
         session_id = parse(request, params.InSession).session_id
-        backend, offered = await self._started()
-        if not capabilities.advertised(offered.acp, "sessionCapabilities", "delete"):
-            raise UnsupportedError("This agent cannot delete a session.")
-        if session_id in self._sessions:
-            await self._forget(self._sessions[session_id])
-        await backend.delete_session(session_id)
+        backend = await self._backend_for("delete")
+        await self._close(request)
+        with contextlib.suppress(NotFoundError):  # ACP: what is gone already counts as deleted
+            await backend.delete_session(session_id)
         return {}
 
     async def _prompt(self, request: Json) -> Json:

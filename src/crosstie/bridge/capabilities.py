@@ -8,6 +8,7 @@ from crosstie.backend import Capabilities
 
 # A relayed agent may offer these, but the seam has no way to carry them.
 _NOT_RELAYED = {"auth", "nes", "providers", "subagents"}
+_RELAYED_FOR_SESSIONS = ("list", "resume", "delete", "additionalDirectories", "_meta")
 
 BEFORE_START = Capabilities(acp={"promptCapabilities": {"embeddedContext": True}})
 """What is promised for a back end that could not start."""
@@ -34,13 +35,20 @@ def may_ask(client: Json, method: str, params: Json) -> bool:
     return advertised(client, *_REQUEST_GATES.get(method, ()))
 
 
+def offers(backend: Capabilities, action: str) -> bool:
+    """`action` is load, resume, list or delete."""
+    path = ("loadSession",) if action == "load" else ("sessionCapabilities", action)
+    return advertised(backend.acp, *path)
+
+
 def for_backend(client: Json) -> Json:
     return _without(client, _NOT_RELAYED)
 
 
 def initialize_result(backend: Capabilities) -> Json:
     offered = _without(backend.acp, _NOT_RELAYED)
-    sessions = _without(offered.get("sessionCapabilities"), {"fork", "systemPrompt"})
+    sessions = _without(offered.get("sessionCapabilities"), set())
+    sessions = {name: sessions[name] for name in _RELAYED_FOR_SESSIONS if name in sessions}
     sessions["close"] = {}
     if backend.system_prompt:
         sessions["systemPrompt"] = {}

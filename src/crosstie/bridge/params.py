@@ -42,7 +42,7 @@ class SystemPrompt(Struct):
 
 
 class Open(_Params):
-    cwd: str | None = None
+    cwd: Name
     additional_directories: list[str] | None = None
     mcp_servers: list[Json] | Json | None = None
     system_prompt: SystemPrompt | None = None
@@ -107,10 +107,8 @@ def session_options(params: Json, *, needs_servers: bool = True) -> SessionOptio
         if needs_servers:
             note("sent no mcpServers array; taking it as empty")
         servers = []
-    if not request.cwd:
-        note("sent no cwd; using the folder that Crosstie was started in")
     return SessionOptions(
-        cwd=absolute(request.cwd or os.curdir, noted=bool(request.cwd)),
+        cwd=absolute(request.cwd),
         additional_directories=[absolute(path) for path in request.additional_directories or ()],
         mcp_servers=servers,
         system_prompt=_system_text(request.system_prompt) if request.system_prompt else None,
@@ -118,13 +116,12 @@ def session_options(params: Json, *, needs_servers: bool = True) -> SessionOptio
     )
 
 
-def absolute(path: str, *, noted: bool = True) -> str:
+def absolute(path: str) -> str:
     if "\0" in path:
         raise UsageError("Invalid params: a path holds a NUL character.")
     if os.path.isabs(path):
         return path
-    if noted:
-        note("sent a folder that is not an absolute path; resolving it")
+    note("sent a folder that is not an absolute path; resolving it")
     try:
         return os.path.abspath(os.path.expanduser(path))
     except OSError as error:

@@ -12,13 +12,7 @@ from crosstie.acp.peer import Peer
 from crosstie.backend import Session
 from crosstie.bridge.adapter import Adapter
 from crosstie.bridge.capabilities import may_ask
-from crosstie.errors import (
-    AgentError,
-    ConnectionLostError,
-    CrosstieError,
-    NotFoundError,
-    UsageError,
-)
+from crosstie.errors import AgentError, ConnectionLostError, CrosstieError, UsageError
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +47,7 @@ class OpenSession:
         self.id = self.id or session.id
         if self._closed:
             await session.close()
-            raise self._gone()
+            raise not_open(self.id)
         if self._overflowed:
             raise AgentError(f"The agent sent over {MAX_HELD_UPDATES} updates while opening.")
         return self.adapter.settings(session.describe())
@@ -69,7 +63,7 @@ class OpenSession:
         """The back end's session, once it is open. A client need not wait for that to use it."""
         await self._settled.wait()
         if self._closed or self._session is None:
-            raise self._gone()
+            raise not_open(self.id)
         return self._session
 
     async def update(self, update: Json) -> None:
@@ -157,8 +151,10 @@ class OpenSession:
         except UsageError as error:
             log.warning("Dropped an update. %s", error)
 
-    def _gone(self) -> NotFoundError:
-        return NotFoundError(f"Session {self.id} is not open. Start a new one, or load it.")
+
+def not_open(session_id: str) -> codes.RpcError:
+    reason = f"Session {session_id[:200]} is not open. Start a new one, or load it."
+    return codes.RpcError(codes.RESOURCE_NOT_FOUND, reason, {"sessionId": session_id})
 
 
 async def _pass_on_cancel(session: Session) -> None:

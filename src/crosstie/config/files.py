@@ -9,6 +9,7 @@ from crosstie.errors import ConfigError
 
 PRIVATE_FILE = 0o600
 PRIVATE_FOLDER = 0o700
+LOCK_SECONDS = 30
 
 
 def write_atomic(path: Path, data: bytes, mode: int = PRIVATE_FILE) -> None:
@@ -22,6 +23,25 @@ def create_once(path: Path, data: bytes) -> None:
     """Create a private file unless it exists. Of several racing processes, exactly one wins."""
     with _staged(path, data, PRIVATE_FILE) as staged, contextlib.suppress(FileExistsError):
         os.link(staged, path)
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold off other processes' edits of `path`. The lock ends with its holder."""
+    import filelock
+
+    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), mode=PRIVATE_FILE)
+    try:
+        path.parent.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
+        lock.acquire(timeout=LOCK_SECONDS)
+    except filelock.Timeout:
+        raise ConfigError(f"Another Crosstie is still changing {path}. Try again.") from None
+    except OSError as error:
+        raise ConfigError(f"Cannot write {path}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @contextlib.contextmanager

@@ -1,14 +1,13 @@
 """An agent that was located, and how a driver starts its processes."""
 
-import os
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from crosstie.agents.search import runnable_path
+from crosstie.agents.environment import agent_environment
 from crosstie.agents.spec import AgentSpec, Program
 from crosstie.backend import Launch
-from crosstie.process import Child, inherited_environment
+from crosstie.process import Child
 
 
 class AgentCommand(Struct, frozen=True, kw_only=True):
@@ -29,14 +28,7 @@ class AgentCommand(Struct, frozen=True, kw_only=True):
 
     def environment(self, env: Mapping[str, str] | None = None) -> dict[str, str]:
         """Later ones win: inherited, the agent's entry, the driver's `env`, the caller's."""
-        variables = inherited_environment()
-        for name in self.spec.unset_env:
-            variables.pop(_variable_name(name), None)
-        entry = {k: v for k, v in self.spec.env.items() if k not in self.spec.unset_env}
-        for layer in (entry, env or {}, self.launch.env):
-            variables.update((_variable_name(name), value) for name, value in layer.items())
-        variables["PATH"] = runnable_path(self.executable, variables.get("PATH"))
-        return variables
+        return agent_environment(self.spec, self.executable, env or {}, self.launch.env)
 
     async def start(
         self, args: Sequence[str], *, env: Mapping[str, str] | None = None, cwd: str | None = None
@@ -51,7 +43,3 @@ class AgentCommand(Struct, frozen=True, kw_only=True):
             cwd=cwd or self.launch.cwd,
             on_start=self.launch.on_child,
         )
-
-
-def _variable_name(name: str) -> str:
-    return name.upper() if os.name == "nt" else name

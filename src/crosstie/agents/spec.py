@@ -1,8 +1,11 @@
 """What Crosstie knows about one agent. Agents are data; drivers are code for a protocol."""
 
 from collections.abc import Mapping
+from pathlib import PurePath
 
 from msgspec import Struct
+
+GATEWAY_DRIVER = "gateway"  # not a module: the catalog opens the Gateway back end
 
 
 class Program(Struct, frozen=True, kw_only=True):
@@ -38,4 +41,37 @@ class AgentSpec(Struct, frozen=True, kw_only=True):
     url: str | None = None
     """Where a remote agent (`protocol = "http"`) listens."""
     token: str | None = None
+    token_file: str | None = None
+    version_command: str | None = None
+    """The user's own; it replaces package metadata and the program's `version_args`."""
     is_custom: bool = False
+
+    def programs_named(self, binary: str) -> list[Program]:
+        """The programs that a name or a path can mean; today's, if it is none of their names."""
+        stem = PurePath(binary).stem.lower()
+        named = [p for p in self.programs if PurePath(p.binary).stem.lower() == stem]
+        return named or [self.programs[0]]
+
+
+class TextQuirks(Struct, frozen=True, kw_only=True):
+    """The settings of the `oneshot` and `lines` drivers. See `drivers/text/` for placeholders."""
+
+    args: tuple[str, ...] = ()
+    """What the driver needs; they follow `spawn_args`, or the caller's arguments."""
+    safe_args: tuple[str, ...] = ()
+    """The most restrictive mode; left out when the user gives one of `mode_flags`."""
+    mode_flags: tuple[str, ...] = ()
+    model_args: tuple[str, ...] = ()
+    resume_args: tuple[str, ...] = ()
+    """Added once the agent has named its conversation."""
+    mcp_args: tuple[str, ...] = ()
+    prompt_args: tuple[str, ...] = ()
+    """They come last. Unless some argument holds the prompt or its file, stdin carries it."""
+    reader: str = "plain"
+    """The module in `drivers/text/readers/` that finds the answer in its output."""
+    command_prefixes: str = ""
+    """The first characters that would make the program take a prompt for a command."""
+    ready_pattern: str | None = None
+    idle_seconds: float = 2.0
+    multiline_fence: str | None = None
+    """The line that opens and closes a prompt of several lines."""

@@ -52,6 +52,7 @@ class Child:
         self._exited = asyncio.Event()  # and its output has all arrived
         self._tree_gone = asyncio.Event()
         self._stopping = False
+        self._hurry = threading.Event()
 
     @classmethod
     async def start(
@@ -142,11 +143,13 @@ class Child:
         await self._exited.wait()
         return cast(int, self.returncode)
 
-    async def stop(self) -> None:
+    async def stop(self, *, at_once: bool = False) -> None:
         """EOF, then SIGTERM, then SIGKILL, for the whole tree; returns as soon as it is gone.
 
-        Safe to repeat. If the caller is cancelled, the stopping goes on.
+        `at_once` skips to SIGKILL. Safe to repeat. It goes on if the caller is cancelled.
         """
+        if at_once:
+            self._hurry.set()
         self._begin_stop()
         await self._tree_gone.wait()
         with contextlib.suppress(TimeoutError):
@@ -240,7 +243,7 @@ class Child:
         from crosstie.process.tree import Tree
 
         try:
-            Tree(self._mark, self.pid).end(self._send_eof if wants_eof else None)
+            Tree(self._mark, self.pid, self._hurry).end(self._send_eof if wants_eof else None)
             guard.release(self._mark)
         finally:
             self._call_on_loop(self._tree_gone.set)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import sys
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -25,7 +26,9 @@ class Tree:
     and an MCP server often gets a scrubbed environment.
     """
 
-    def __init__(self, mark: str, root: int | None) -> None:
+    def __init__(self, mark: str, root: int | None, hurry: threading.Event | None = None) -> None:
+        """Setting `hurry` cuts the grace periods short."""
+        self._hurry = hurry or threading.Event()
         self._mark = mark
         self._root = root
         self._members: dict[int, psutil.Process] = {}
@@ -36,11 +39,11 @@ class Tree:
             return
         if send_eof:
             send_eof()
-            _wait_while(lambda: self._root in self._living(), EOF_GRACE_SECONDS)
+            _wait_while(lambda: self._root in self._living(), EOF_GRACE_SECONDS, self._hurry)
             if not self._scan():
                 return
         self._terminate()
-        if _wait_while(self._still_terminating, TERM_GRACE_SECONDS):
+        if _wait_while(self._still_terminating, TERM_GRACE_SECONDS, self._hurry):
             _wait_while(self._kill, KILL_WAIT_SECONDS)
 
     def _terminate(self) -> None:
@@ -103,12 +106,14 @@ def _is_running(process: psutil.Process) -> bool:
         return False
 
 
-def _wait_while(condition: Callable[[], bool], seconds: float) -> bool:
+def _wait_while(
+    condition: Callable[[], bool], seconds: float, hurry: threading.Event | None = None
+) -> bool:
     """Whether the condition still holds when the time is up."""
     deadline = time.monotonic() + seconds
     pause, longest = _POLL_SECONDS
     while condition():
-        if time.monotonic() >= deadline:
+        if time.monotonic() >= deadline or (hurry and hurry.is_set()):
             return True
         time.sleep(pause)
         pause = min(pause * 1.2, longest)

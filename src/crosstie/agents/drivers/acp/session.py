@@ -1,0 +1,118 @@
+"""One session of an ACP agent."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from crosstie.acp import Json, codes
+from crosstie.agents.drivers.acp.quirks import Quirks
+from crosstie.agents.drivers.acp.translate import Translator, defuse
+from crosstie.agents.drivers.common import options
+from crosstie.agents.drivers.common.rpc import Connection, RpcSession
+from crosstie.agents.drivers.common.session import REQUEST_PERMISSION
+from crosstie.agents.drivers.common.values import as_object
+from crosstie.backend import Host
+from crosstie.errors import UnsupportedError
+
+_QUESTIONS = {
+    REQUEST_PERMISSION: {"outcome": {"outcome": "cancelled"}},
+    "elicitation/create": {"action": "cancel"},
+}
+_HISTORY_ENDS = ("_chunk", "tool_call", "tool_call_update", "plan")
+
+
+class AcpSession(RpcSession):
+    def __init__(self, connection: Connection, host: Host, quirks: Quirks, client: Json) -> None:
+        super().__init__(connection, host)
+        self.hide_history = False
+        self._client = client
+        self._translator = Translator(self.agent.spec, quirks.error_text)
+        self._settings = self._translator.settings
+
+    def describe(self) -> Json:
+        return self._settings.describe()
+
+    async def configure(self, opened: Json, mode: str | None) -> None:
+        """Take the reply that opened the session, then set the mode and the variant's model."""
+        self._settings.absorb(opened)
+        if mode and self._settings.modes.get("currentModeId") != mode:
+            await self.set_mode(mode)
+        if wanted := self.agent.variant:
+            listed = (option for option in self._settings.options if option.get("id") == "model")
+            option = self._settings.option_for("model") or next(listed, {"id": "model"})
+            try:
+                await self.set_config_option(option["id"], options.find_value(option, wanted))
+            except UnsupportedError as error:
+                name = self.agent.spec.name
+                raise UnsupportedError(f"{name} cannot switch to the model {wanted}.") from error
+
+    async def set_mode(self, mode_id: str) -> None:
+        await self._request("session/set_mode", modeId=mode_id)
+        self._settings.set_mode(mode_id)
+
+    async def set_config_option(self, config_id: str, value: str | bool) -> list[Json]:
+        own = self._settings.option_for("model")
+        if config_id == "model" and own is None:
+            await self._request("session/set_model", modelId=value)
+            self._settings.set_model(str(value))
+        else:
+            kind = {"type": "boolean"} if isinstance(value, bool) else {}
+            config_id = own["id"] if own and config_id == "model" else config_id
+            self._settings.absorb(
+                await self._request(
+                    "session/set_config_option", configId=config_id, value=value, **kind
+                )
+            )
+        return self._settings.options
+
+    def notified(self, method: str, params: Json) -> None:
+        update = as_object(params.get("update"))
+        hidden = self.hide_history and str(update.get("sessionUpdate")).endswith(_HISTORY_ENDS)
+        if method == "session/update" and not hidden:
+            self.post(self._translator.update(update))
+
+    async def requested(self, method: str, params: Json) -> Any:
+        if not _offered(self._client, method):
+            raise codes.method_not_found(method)
+        params = {name: value for name, value in params.items() if name != "sessionId"}
+        if method in _QUESTIONS:
+            return await self.ask(method, params) or _QUESTIONS[method]
+        return await self.relay(method, params)
+
+    async def _run_turn(self, blocks: Sequence[Json], meta: Json | None) -> Json:
+        prompt = list(blocks) if self.agent.launch.own_tools else defuse(blocks)
+        params = {"sessionId": self.id, "prompt": prompt, **({"_meta": meta} if meta else {})}
+        self.hide_history = False
+        self._translator.begin_turn()
+        response = await self._connection.request("session/prompt", params, unlimited=True)
+        return self._translator.end_turn(response)
+
+    async def _interrupt(self) -> None:
+        await self._connection.notify("session/cancel", {"sessionId": self.id})
+
+    async def _release(self) -> None:
+        closes = offers(self._connection, "close")
+        await self._connection.let_go(self, "session/close" if closes else None)
+
+    async def _request(self, method: str, **params: object) -> Json:
+        return await self._connection.request(method, {"sessionId": self.id, **params})
+
+
+def agent_capabilities(connection: Connection) -> Json:
+    return as_object(as_object(connection.hello).get("agentCapabilities"))
+
+
+def offers(connection: Connection, action: str) -> bool:
+    """ACP says yes with an object, even an empty one."""
+    sessions = as_object(agent_capabilities(connection).get("sessionCapabilities"))
+    return sessions.get(action) not in (None, False)
+
+
+def _offered(client: Json, method: str) -> bool:
+    files = as_object(client.get("fs"))
+    gates = {
+        REQUEST_PERMISSION: True,
+        "fs/read_text_file": files.get("readTextFile"),
+        "fs/write_text_file": files.get("writeTextFile"),
+        "elicitation/create": client.get("elicitation") is not None,
+    }
+    return bool(client.get("terminal") if method.startswith("terminal/") else gates.get(method))

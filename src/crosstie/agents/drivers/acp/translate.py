@@ -1,0 +1,163 @@
+"""The little that changes between an ACP agent and the seam. No I/O."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from crosstie.acp import Json, codes, updates
+from crosstie.acp.content import block_text
+from crosstie.agents.drivers.common import options
+from crosstie.agents.drivers.common.failures import failure, not_logged_in
+from crosstie.agents.drivers.common.values import as_count, as_object, as_objects, as_text
+from crosstie.agents.spec import AgentSpec
+from crosstie.errors import (
+    AgentError,
+    CrosstieError,
+    NotFoundError,
+    NotLoggedInError,
+    UnsupportedError,
+    UsageError,
+)
+
+_BY_CODE = {
+    codes.METHOD_NOT_FOUND: UnsupportedError,
+    codes.INVALID_PARAMS: UsageError,
+    codes.RESOURCE_NOT_FOUND: NotFoundError,
+}
+_NO_SESSION = re.compile(r"session.{0,80}not found|(?:invalid|unknown|no previous) session", re.I)
+_COMMAND_START = re.compile(r"\s*[/!$]")
+INVISIBLE = "\u2060"  # a word joiner: no agent trims it, and models read past it
+
+
+def explain(spec: AgentSpec, error: codes.RpcError) -> CrosstieError:
+    """Agents send most failures as "Internal error", with the cause somewhere in `data`."""
+    data = as_object(error.data)
+    details = as_text(error.data) or as_text(data.get("details")) or as_text(data.get("message"))
+    details = details or (json.dumps(data, ensure_ascii=False) if data else "")
+    parts = [str(error).removeprefix("Internal error").lstrip(": ")]
+    if details not in parts[0] and not (spec.url and data):
+        parts.append(details)
+    reason = ": ".join(filter(None, parts)) or str(error)
+    if error.code == codes.AUTH_REQUIRED and not spec.url:
+        return not_logged_in(spec, reason)
+    if error.code == codes.AUTH_REQUIRED:  # the login is on the other host, which says how
+        return NotLoggedInError(f"{spec.name}: {reason}")
+    if _NO_SESSION.search(reason):
+        return NotFoundError(f"{spec.name}: {reason}")
+    if error.code in _BY_CODE:
+        return _BY_CODE[error.code](f"{spec.name}: {reason}")
+    # gemini puts the provider's HTTP status into the code.
+    return failure(spec, reason, error.code if 400 <= error.code < 600 else None)
+
+
+def defuse(blocks: Sequence[Json]) -> list[Json]:
+    """The prompt as plain content: nothing that an agent would run, or fetch from a disk."""
+    safe = []
+    for block in blocks:
+        if block.get("type") in ("resource", "resource_link"):
+            block = updates.text_block(block_text(block))
+        if block.get("type") == "text" and _COMMAND_START.match(block["text"]):
+            block = updates.text_block(INVISIBLE + block["text"])
+        safe.append(block)
+    return safe
+
+
+class Settings:
+    """A session's modes and options, kept up to date. An agent's older list of `models` appears
+    as the option `model`."""
+
+    def __init__(self) -> None:
+        self.modes: Json = {}
+        self._options: list[Json] = []
+        self._models: Json = {}
+
+    def describe(self) -> Json:
+        described = {"modes": self.modes, "configOptions": self.options}
+        return {name: value for name, value in described.items() if value}
+
+    @property
+    def options(self) -> list[Json]:
+        current = as_text(self._models.get("currentModelId"))
+        if not current or self.option_for("model"):
+            return self._options
+        listed = [
+            options.choice(model["modelId"], model.get("name"), model.get("description"))
+            for model in as_objects(self._models.get("availableModels"))
+            if as_text(model.get("modelId"))
+        ]
+        return [*self._options, options.select("model", "Model", "model", current, listed)]
+
+    def option_for(self, category: str) -> Json | None:
+        """The agent's own option for that purpose."""
+        # By id first: cline files its option `provider` under the category `model` too.
+        found = (o for key in ("id", "category") for o in self._options if o.get(key) == category)
+        return next((option for option in found if as_text(option.get("id"))), None)
+
+    def absorb(self, message: Json) -> None:
+        """Take what a reply or an update says of them."""
+        self.modes = as_object(message.get("modes")) or self.modes
+        self._models = as_object(message.get("models")) or self._models
+        if isinstance(message.get("configOptions"), list):
+            self._options = as_objects(message["configOptions"])
+            if mode := as_text((self.option_for("mode") or {}).get("currentValue")):
+                self.set_mode(mode)
+
+    def set_mode(self, mode_id: str) -> None:
+        self.modes = self.modes and self.modes | {"currentModeId": mode_id}
+        own = self.option_for("mode")
+        self._options = [o | {"currentValue": mode_id} if o is own else o for o in self._options]
+
+    def set_model(self, model_id: str) -> None:
+        self._models = self._models | {"currentModelId": model_id}
+
+
+class Translator:
+    """Passes updates on as they are, but for a failure that is dressed up as an answer."""
+
+    def __init__(self, spec: AgentSpec, error_text: str | None) -> None:
+        self.settings = Settings()
+        self._spec = spec
+        self._error_text = re.compile(error_text, re.S) if error_text else None
+        self._in_turn = False
+        self._suspect: Json | None = None
+
+    def begin_turn(self) -> None:
+        self._in_turn, self._suspect = True, None
+
+    def update(self, update: Json) -> list[Json]:
+        kind = update.get("sessionUpdate")
+        if not isinstance(kind, str):
+            return []
+        if kind == "config_option_update":
+            self.settings.absorb(update)
+            return [update | {"configOptions": self.settings.options}]
+        if kind == "current_mode_update":
+            self.settings.set_mode(as_text(update.get("currentModeId")))
+        if not self._error_text or not self._in_turn or kind not in (updates.MESSAGE, "tool_call"):
+            return [update]
+        # It was a failure only if the turn ends with it.
+        earlier, self._suspect = [self._suspect] if self._suspect else [], None
+        if self._error_text.fullmatch(updates.chunk_text(update)):
+            self._suspect = update
+            return earlier
+        return [*earlier, update]
+
+    def end_turn(self, response: Json) -> Json:
+        """The response for the seam. Raises the failure that it hides."""
+        self._in_turn = False
+        if self._suspect and self._error_text:
+            found = self._error_text.fullmatch(updates.chunk_text(self._suspect))
+            raise failure(self._spec, found[found.lastindex or 0] if found else "")
+        if not as_text(response.get("stopReason")):
+            raise AgentError(f"{self._spec.name} ended the turn without a stop reason.")
+        return _with_usage(response)
+
+
+def _with_usage(response: Json) -> Json:
+    """gemini counts tokens in `_meta`."""
+    counts = as_object(as_object(as_object(response.get("_meta")).get("quota")).get("token_count"))
+    if response.get("usage") or not counts:
+        return response
+    read, written = as_count(counts.get("input_tokens")), as_count(counts.get("output_tokens"))
+    usage = {"inputTokens": read, "outputTokens": written, "totalTokens": read + written}
+    return response | {"usage": usage}

@@ -1,0 +1,1 @@
+"""What the drivers of the protocol agents (acp, claude, codex) have in common. Not a driver."""

@@ -1,0 +1,23 @@
+"""Reads a peer's JSON without trusting its shape: a value of the wrong type counts as absent."""
+
+from crosstie.acp import Json
+
+
+def as_object(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_objects(value: object) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def as_count(value: object) -> int:
+    return value if type(value) is int and 0 < value < 2**53 else 0
+
+
+def as_texts(value: object) -> list[str]:
+    return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []

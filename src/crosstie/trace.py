@@ -41,6 +41,13 @@ def hide(secret: str) -> None:
         _secrets.add(secret)
 
 
+def without_secrets(text: str) -> str:
+    """For a peer's words that go into an error or a log, as some quote what they were sent."""
+    for secret in _secrets:
+        text = text.replace(secret, MASK)
+    return text
+
+
 def record(link: str, direction: Literal["in", "out"], frame: object) -> None:
     """Note one frame, as JSON data or as text. Costs nothing unless a trace was started."""
     global _file
@@ -74,8 +81,5 @@ def _masked(value: Any, secret: bool = False) -> Any:
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     if isinstance(value, str):
-        if secret:
-            return MASK
-        for known in _secrets:
-            value = value.replace(known, MASK)
+        return MASK if secret else without_secrets(value)
     return value

@@ -1,0 +1,1 @@
+"""The WebSocket to a Gateway: who we are, the handshake, calls, and reconnecting."""

@@ -19,6 +19,7 @@ from crosstie.errors import UsageError
 REQUEST_PERMISSION = "session/request_permission"
 POLICIES = ("ask", "read", "all", "none")
 MAX_OPEN_CALLS = 256  # remembered for requests that name a call only by its id
+MAX_PATH_CHARS = 4096  # a longer path is not resolved, and so not approved
 
 Asker = Callable[[Json], Awaitable[Json]]
 """Takes a request's params and returns ACP's response; see `allow` and `deny`."""
@@ -119,7 +120,7 @@ def _paths(call: Json, name: str) -> Iterator[object]:
 
 
 def _is_inside(path: object, cwd: str) -> bool:
-    if not isinstance(path, str) or not path.strip():
+    if not isinstance(path, str) or not path.strip() or len(path) > MAX_PATH_CHARS:
         return False
     # Tools differ in what they trim, so each reading must be inside.
     readings = {path, path.strip(), path.strip().lstrip("@"), path.strip().strip("\"'`")}

@@ -12,6 +12,9 @@ REQUEST_CANCELLED = -32800
 AUTH_REQUIRED = -32000
 RESOURCE_NOT_FOUND = -32002
 
+LOGGED_OUT = {"reason": "auth_required"}
+"""The data of an error that stands for AUTH_REQUIRED, where no login can be offered."""
+
 _CODES = (
     (UsageError, INVALID_PARAMS),
     (NotFoundError, RESOURCE_NOT_FOUND),

@@ -1,7 +1,10 @@
 """Bytes to JSON frames and back. No I/O."""
 
 import json
+import re
 from typing import Any, NamedTuple, NoReturn
+
+import msgspec
 
 MAX_FRAME_BYTES = 64 * 1024 * 1024
 HEAD_BYTES = 256  # enough of a refused frame to find its id
@@ -51,8 +54,9 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 _decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
-# ASCII only: some JavaScript line readers also split at U+2028.
-_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_encode = msgspec.json.Encoder().encode
+# Some line readers also split at U+0085, U+2028 and U+2029, and terminals obey the C1 controls.
+_UNSAFE_RAW = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]")
 
 
 def decode(frame: bytes | str) -> Any:
@@ -67,12 +71,17 @@ def decode(frame: bytes | str) -> Any:
 def encode(message: object) -> bytes:
     """Serialise one frame. Raises ValueError for data that JSON cannot carry."""
     try:
-        text = _encode(message)
-        if "\\ud" in text:  # Rust clients such as Zed reject a frame that holds half an emoji
-            text = _encode(json.loads(well_formed(json.dumps(message, ensure_ascii=False))))
+        try:
+            frame = _encode(message)
+        except UnicodeEncodeError:  # Rust clients such as Zed reject a frame with half an emoji
+            frame = _encode(json.loads(well_formed(json.dumps(message, ensure_ascii=False))))
     except RecursionError:
         raise ValueError("nested too deeply") from None
-    return text.encode()
+    return frame if frame.isascii() else _UNSAFE_RAW.sub(_escaped, frame)
+
+
+def _escaped(found: re.Match[bytes]) -> bytes:
+    return b"\\u%04x" % ord(found[0].decode())
 
 
 def well_formed(text: str) -> str:

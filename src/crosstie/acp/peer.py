@@ -226,7 +226,11 @@ class Peer:
             await self._send_error(request_id, RpcError(code, reason))
 
     async def _send_error(self, request_id: RequestId | None, error: CrosstieError) -> None:
-        await self._send_if_possible({"id": request_id, "error": codes.to_wire(error)})
+        body = codes.to_wire(error)
+        try:
+            await self._send_if_possible({"id": request_id, "error": body})
+        except UsageError:  # a relayed error's data; the request still needs its answer
+            await self._send_if_possible({"id": request_id, "error": {**body, "data": None}})
 
     async def _send_if_possible(self, message: Json) -> None:
         with contextlib.suppress(ConnectionLostError):

@@ -1,6 +1,8 @@
 """Fits one session's updates and options to what the client advertised. No I/O but the log."""
 
 import logging
+import os
+import re
 from collections import defaultdict
 from typing import Any
 
@@ -11,15 +13,19 @@ from crosstie.bridge.capabilities import advertised
 log = logging.getLogger(__name__)
 
 _CHUNKS = (updates.MESSAGE, updates.THOUGHT, updates.USER_MESSAGE)
+_CALLS = ("tool_call", "tool_call_update")
 _COMPACTION = ("compaction_update", "compaction_summary_chunk")
 _SUBAGENTS = ("subagent_update", "session_message", "session_message_chunk")
 _SWITCH = {"true": True, "false": False}
 _SWITCH_CHOICES = [{"value": "true", "name": "On"}, {"value": "false", "name": "Off"}]
+_NOT_RELATIVE = re.compile(r"[/\\~]|[A-Za-z][\w+.-]*:")  # on any system, as agents can be remote
 
 
 class Adapter:
-    def __init__(self, client: Json) -> None:
+    def __init__(self, client: Json, cwd: str) -> None:
         self._client = client
+        self._cwd = cwd
+        self._after_cancel = False
         self._joiners: defaultdict[str, EmojiJoiner] = defaultdict(EmojiJoiner)
         self._switches: list[object] = []  # ids of the boolean options
         self._in_message = False
@@ -27,11 +33,13 @@ class Adapter:
     def update(self, update: Json) -> Json | None:
         """The update as this client can take it; None if nothing of it is left."""
         kind = update.get("sessionUpdate")
+        if self._after_cancel and kind in (*_CHUNKS, *_CALLS):
+            return None  # ACP: a cancelled turn says nothing after its result
         if kind in _CHUNKS:
             return self._chunk(str(kind), update)
         if kind == "notice" and not advertised(self._client, "session", "notices"):
             return self._notice_as_text(update)
-        if kind in ("tool_call", "tool_call_update"):
+        if kind in _CALLS:
             return self.tool_call(update)
         if kind == "config_option_update":
             return self.settings(update)
@@ -41,16 +49,21 @@ class Adapter:
             return None
         return None if kind in _SUBAGENTS else update
 
-    def end_turn(self) -> None:
+    def begin_turn(self) -> None:
+        self._after_cancel = False
+
+    def end_turn(self, *, cancelled: bool = False) -> None:
+        self._after_cancel = cancelled
         self._joiners.clear()
         self._in_message = False
 
     def tool_call(self, call: Json) -> Json:
-        content = call.get("content")
-        if not isinstance(content, list):
-            return call
         hidden = ("session",) if advertised(self._client, "terminal") else ("session", "terminal")
-        return {**call, "content": [item for item in content if _type(item) not in hidden]}
+        return call | {
+            name: [self._with_absolute_path(item) for item in items if _type(item) not in hidden]
+            for name in ("content", "locations")
+            if isinstance(items := call.get(name), list)
+        }
 
     def settings(self, message: Json) -> Json:
         """`message` with its `configOptions`, if it has any, in a form that the client knows."""
@@ -68,6 +81,12 @@ class Adapter:
             return _SWITCH.get(value, value)
         return value
 
+    def _with_absolute_path(self, item: Any) -> Any:
+        path = item.get("path") if isinstance(item, dict) else None
+        if not isinstance(path, str) or _NOT_RELATIVE.match(path):
+            return item
+        return {**item, "path": os.path.normpath(os.path.join(self._cwd, path))}
+
     def _chunk(self, kind: str, update: Json) -> Json | None:
         self._in_message = kind == updates.MESSAGE or self._in_message
         text = updates.chunk_text(update, kind)
@@ -80,7 +99,7 @@ class Adapter:
         severity = notice.get("severity")
         text = "\n".join(str(notice[part]) for part in ("title", "description") if notice.get(part))
         log.warning("%s", text)
-        if severity not in ("warning", "error"):
+        if severity not in ("warning", "error") or self._after_cancel:
             return None
         gap, self._in_message = "\n\n" if self._in_message else "", False
         return updates.chunk(updates.MESSAGE, f"{gap}{str(severity).title()}: {text}\n\n")

@@ -13,7 +13,13 @@ from crosstie.backend import Backend, Capabilities, SessionOptions
 from crosstie.bridge import capabilities, params
 from crosstie.bridge.params import parse
 from crosstie.bridge.session import OpenSession, not_open
-from crosstie.errors import CrosstieError, NotFoundError, UnavailableError, UnsupportedError
+from crosstie.errors import (
+    CrosstieError,
+    NotFoundError,
+    NotLoggedInError,
+    UnavailableError,
+    UnsupportedError,
+)
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +36,7 @@ class Agent:
         self._capabilities: Capabilities | None = None
         self._starting = asyncio.Lock()
         self._client: Json | None = None
+        self._hello: Json = {}  # our answer to initialize
         self._sessions: dict[str, OpenSession] = {}
         self._unnamed: set[OpenSession] = set()  # new ones, until the back end gives their id
         self._methods: dict[str, Callable[[Json], Awaitable[Any]]] = {
@@ -94,7 +101,8 @@ class Agent:
             # Editors give up on an agent whose initialize fails, but show a session's error.
             log.warning("%s", error)
             offered = capabilities.BEFORE_START
-        return capabilities.initialize_result(offered)
+        self._hello = capabilities.initialize_result(offered)
+        return self._hello
 
     async def _authenticate(self, request: Json) -> Json:
         parse(request, params.Authenticate)
@@ -104,7 +112,7 @@ class Agent:
     async def _new(self, request: Json) -> Reply:
         options = params.session_options(request)
         self._check_room()
-        host = OpenSession(self.peer, self._client_capabilities())
+        host = OpenSession(self.peer, self._client_capabilities(), options.cwd)
         self._unnamed.add(host)
         async with self._opening(host):
             backend = await self._backend_for("new", options)
@@ -120,7 +128,8 @@ class Agent:
             await self._backend_for(action, options)
         else:
             self._check_room()
-        host = OpenSession(self.peer, self._client_capabilities(), session_id, replaying=replay)
+        client = self._client_capabilities()
+        host = OpenSession(self.peer, client, options.cwd, session_id, replaying=replay)
         async with self._opening(host):
             await self._register(host)
             backend = await self._backend_for(action, options)
@@ -149,11 +158,17 @@ class Agent:
     async def _opening(self, host: OpenSession) -> AsyncIterator[None]:
         try:
             yield
-        except BaseException:
+        except BaseException as error:
             await self._forget(host)
+            if isinstance(error, NotLoggedInError) and not self._offers_login():
+                # Its own code would make the editor show a choice of logins with nothing in it.
+                raise codes.RpcError(codes.INTERNAL_ERROR, str(error), codes.LOGGED_OUT) from error
             raise
         finally:
             self._unnamed.discard(host)
+
+    def _offers_login(self) -> bool:
+        return bool(self._hello.get("authMethods"))
 
     async def _register(self, host: OpenSession) -> None:
         earlier = self._sessions.get(host.id)
@@ -180,12 +195,15 @@ class Agent:
     async def _close(self, request: Json) -> Json:
         if host := self._sessions.get(parse(request, params.InSession).session_id):
             await self._forget(host)
+        else:
+            params.note("closed a session that is not open; nothing to do")
         return {}
 
     async def _delete(self, request: Json) -> Json:
         session_id = parse(request, params.InSession).session_id
         backend = await self._backend_for("delete")
-        await self._close(request)
+        if host := self._sessions.get(session_id):
+            await self._forget(host)
         with contextlib.suppress(NotFoundError):  # ACP: what is gone already counts as deleted
             await backend.delete_session(session_id)
         return {}

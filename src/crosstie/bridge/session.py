@@ -26,9 +26,11 @@ CANCELLED: Json = {"stopReason": "cancelled"}
 class OpenSession:
     """The `Host` of a back end's session. Updates are held until `announce`, unless `replaying`."""
 
-    def __init__(self, peer: Peer, client: Json, session_id: str = "", *, replaying: bool = False):
+    def __init__(
+        self, peer: Peer, client: Json, cwd: str, session_id: str = "", *, replaying: bool = False
+    ) -> None:
         self.id = session_id
-        self.adapter = Adapter(client)
+        self.adapter = Adapter(client, cwd)
         self._peer = peer
         self._client = client
         self._session: Session | None = None
@@ -100,6 +102,7 @@ class OpenSession:
                 await asyncio.wait([self._cancelling])
             if cancels != self._cancels:
                 return CANCELLED
+            self.adapter.begin_turn()
             try:
                 async with asyncio.timeout(None) as self._deadline:
                     response = await session.prompt(blocks, meta)
@@ -110,7 +113,7 @@ class OpenSession:
                 response = {}
             finally:
                 self._deadline = None
-                self.adapter.end_turn()
+                self.adapter.end_turn(cancelled=cancels != self._cancels)
             return response if cancels == self._cancels else {**response, **CANCELLED}
 
     def cancel(self) -> None:

@@ -32,7 +32,13 @@ _CONNECTION_FLAGS = (
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_bridge_flags(parser)
-    parser.epilog = "To try the bridge without an editor, run `crosstie acp client`."
+    parser.epilog = (
+        "To try the bridge without an editor, run `crosstie acp client`.\n\n"
+        "examples:\n"
+        "  crosstie acp\n"
+        "  crosstie acp --url wss://gateway-host:18789 --token-file ~/gateway.token\n"
+        "  crosstie acp --agent claude"
+    )
 
 
 def add_bridge_flags(parser: argparse.ArgumentParser) -> None:
@@ -112,7 +118,7 @@ async def _serve_stdio(backend: Backend | Callable[[], Backend]) -> int:
     async def serve() -> int:
         transport = StdioTransport()
         task = asyncio.create_task(bridge.serve(transport, backend, finish_seconds=FINISH_SECONDS))
-        gone = asyncio.create_task(transport.reader_gone.wait())
+        gone = asyncio.create_task(transport.output.gone.wait())
         try:
             await asyncio.wait([task, gone], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -122,7 +128,7 @@ async def _serve_stdio(backend: Backend | Callable[[], Backend]) -> int:
         if not task.cancelled():
             task.result()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(transport.flush(), FLUSH_SECONDS)
+            await asyncio.wait_for(transport.output.drain(0), FLUSH_SECONDS)
         return 0
 
     return await until_signal(serve(), signal.SIGINT, *TERMINATION)

@@ -1,4 +1,4 @@
-"""The built-in agent. It has no model: it takes a few fixed commands and really carries them out."""
+"""The built-in agent. It has no model, and really carries out a few fixed commands."""
 
 from crosstie.demo.backend import DemoBackend
 

@@ -53,7 +53,10 @@ class History:
 
 
 class DemoSession(Session):
-    def __init__(self, session_id: str, history: History, host: Host, client: Json) -> None:
+    def __init__(
+        self, session_id: str, history: History, host: Host, client: Json, *, own_tools: bool
+    ) -> None:
+        self._own_tools = own_tools
         self.id = session_id
         self.closed = False
         self._history = history
@@ -88,13 +91,15 @@ class DemoSession(Session):
         for block in blocks:
             self._history.add({"sessionUpdate": updates.USER_MESSAGE, "content": block})
         command = commands.parse(blocks)
+        if command and not self._own_tools:
+            return await self._send(updates.chunk(updates.MESSAGE, commands.TOOLS_OFF))
         if self._history.title is None:
             words = " ".join([command.name, *command.arguments]) if command else "Demo agent"
             title = self._history.title = " ".join(words[:MAX_TITLE_CHARS].split())
             await self._host.update({"sessionUpdate": "session_info_update", "title": title})
             if command:  # else the answer itself says so
                 await self._host.update(updates.notice("info", commands.NO_MODEL))
-        await self._turn.run(command)
+        return await self._turn.run(command)
 
     async def _send(self, update: Json) -> None:
         self._history.add(update)
@@ -156,7 +161,8 @@ class DemoBackend(Backend):
                 raise UsageError(f"{MAX_SESSIONS_KEPT} demo sessions are open. Close one first.")
             await self.delete_session(oldest.id)
         self._histories[session_id] = history
-        session = self._sessions[session_id] = DemoSession(session_id, history, host, self._client)
+        session = DemoSession(session_id, history, host, self._client, own_tools=self._own_tools)
+        self._sessions[session_id] = session
         await host.update(commands.AVAILABLE)
         if options.mcp_servers:
             await host.update(updates.notice("info", "The demo agent starts no MCP servers."))

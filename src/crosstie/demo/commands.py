@@ -15,6 +15,7 @@ USAGE = {
     "edit": ("FILE OLD NEW", "replace OLD with NEW in a file, with your permission"),
 }
 NO_MODEL = "This is Crosstie's demo agent. It has no model, and follows only fixed commands."
+TOOLS_OFF = f"{NO_MODEL} They are switched off here, as an agent's own tools are.\n"
 HELP = (
     f"{NO_MODEL}\n\n"
     + "".join(f"- `{name} {hint}`: {text}\n" for name, (hint, text) in USAGE.items())
@@ -52,7 +53,8 @@ def parse(blocks: Sequence[Json]) -> Command | None:
 
 
 def _as_words(block: Json) -> str:
-    uri = block.get("uri") or (block.get("resource") or {}).get("uri")
+    resource = block.get("resource")
+    uri = (resource if isinstance(resource, dict) else block).get("uri")
     if not isinstance(uri, str) or not uri.startswith("file:"):
         return str(block.get("text", ""))
     from urllib.parse import urlsplit

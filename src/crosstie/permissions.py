@@ -11,9 +11,9 @@ import os
 import re
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 from crosstie.acp import Json
+from crosstie.acp.values import as_object, as_objects
 from crosstie.errors import UsageError
 
 REQUEST_PERMISSION = "session/request_permission"
@@ -59,7 +59,7 @@ class Permissions:
             return allow(params)
         if self._policy == "none":
             return deny(params)
-        call = _object(params.get("toolCall"))
+        call = as_object(params.get("toolCall"))
         call = self._calls.get(str(call.get("toolCallId")), {}) | _present(call, tuple(call))
         # "Always" would also approve later calls that the allowlist never saw.
         if is_read_only(call, self._cwd) and _option(params, "allow_once"):
@@ -81,9 +81,9 @@ def is_read_only(call: Json, cwd: str) -> bool:
     name = tool_name(call)
     if name != "read" and name not in _SEARCHES:
         return False
-    if any(key in _object(call.get("rawInput")) for key in ("command", "cmd")):
+    if any(key in as_object(call.get("rawInput")) for key in ("command", "cmd")):
         return False
-    if any(_object(item).get("type") == "diff" for item in _array(call.get("content"))):
+    if any(item.get("type") == "diff" for item in as_objects(call.get("content"))):
         return False
     paths = list(_paths(call, name))
     return (bool(paths) or name != "read") and all(_is_inside(path, cwd) for path in paths)
@@ -91,7 +91,7 @@ def is_read_only(call: Json, cwd: str) -> bool:
 
 def tool_name(call: Json) -> str | None:
     """The name that the call's `name`, `_meta.toolName` and title agree on, in lower case."""
-    claims = [call.get("name"), _object(call.get("_meta")).get("toolName")]
+    claims = [call.get("name"), as_object(call.get("_meta")).get("toolName")]
     claims = [claim for claim in claims if claim is not None]
     title = str(call.get("title") or "")
     # Some agents use a shell command as its own title, and the model writes that command.
@@ -105,11 +105,11 @@ def tool_name(call: Json) -> str | None:
 
 def _paths(call: Json, name: str) -> Iterator[object]:
     """Every path that the call mentions; all of them must pass."""
-    for key, value in _object(call.get("rawInput")).items():
+    for key, value in as_object(call.get("rawInput")).items():
         if _PATH_KEY.search(key) and value not in (None, ""):
             yield from value if isinstance(value, list) else [value]
-    for location in _array(call.get("locations")):
-        yield _object(location).get("path")
+    for location in as_objects(call.get("locations")):
+        yield location.get("path")
     named = _NAMED_TITLE.fullmatch(str(call.get("title") or ""))
     detail = (named[2] or "").strip() if named else ""
     _, *keyed = _TITLE_PATH.split(detail)
@@ -150,7 +150,7 @@ def _local(path: str) -> str:
 
 
 def _option(params: Json, kind: str) -> Json | None:
-    options = map(_object, _array(params.get("options")))
+    options = as_objects(params.get("options"))
     return next((o for o in options if o.get("kind") == kind and "optionId" in o), None)
 
 
@@ -162,11 +162,3 @@ def _response(option: Json | None) -> Json:
 
 def _present(call: Json, keys: tuple[str, ...]) -> Json:
     return {key: call[key] for key in keys if call.get(key) is not None}
-
-
-def _object(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def _array(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []

@@ -32,6 +32,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    _fill_closed_streams()
     command, rest = _split_command(list(sys.argv[1:] if argv is None else argv))
     try:
         arguments = command_parser(command).parse_args(rest)
@@ -87,6 +88,17 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
+def existing_folder(text: str) -> str:
+    """An argument's type: the absolute path of a folder."""
+    path = os.path.expanduser(text)
+    try:
+        if os.path.isdir(path):
+            return os.path.abspath(path)
+    except OSError as error:
+        raise argparse.ArgumentTypeError("the current folder no longer exists") from error
+    raise argparse.ArgumentTypeError(f"{text!r} is not a folder")
+
+
 def _split_command(words: list[str]) -> tuple[str, list[str]]:
     # OpenClaw takes --profile before the command, and people carry that habit over.
     lead = 2 if words[:1] == ["--profile"] else int(bool(words) and words[0][:10] == "--profile=")
@@ -104,6 +116,14 @@ def _exit_without_command(words: list[str]) -> NoReturn:
         raise SystemExit(EXIT_USAGE)
     parser.parse_known_args(words[:1])  # exits for --help and --version
     parser.error(f"unknown command {words[0]!r}; choose from {', '.join(COMMANDS)}")
+
+
+def _fill_closed_streams() -> None:
+    """After `<&-` or `2>&-`, the next file or socket that is opened would take that place."""
+    for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+            setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r", closefd=False))
 
 
 class _PrintableFormatter(logging.Formatter):

@@ -1,9 +1,8 @@
 """Turns the signals that ask a process to end into an orderly stop."""
 
 import asyncio
-import contextlib
 import signal
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 EXIT_SIGNAL_BASE = 128
@@ -11,27 +10,39 @@ EXIT_SIGNAL_BASE = 128
 TERMINATION = tuple(getattr(signal, n) for n in ("SIGTERM", "SIGHUP") if hasattr(signal, n))
 
 
-async def until_signal(work: Coroutine[Any, Any, int], *numbers: signal.Signals) -> int:
+async def until_signal(
+    work: Coroutine[Any, Any, int],
+    *numbers: signal.Signals,
+    take_interrupt: Callable[[], bool] = lambda: False,
+) -> int:
     """The exit status of `work`, or of the signal that cancelled it.
 
-    Only the first signal cancels, so that a second cannot cut the clean-up short.
+    Only the first signal cancels, so that a second cannot cut the clean-up short. A SIGINT for
+    which `take_interrupt` returns True cancels nothing.
     """
-    task = asyncio.create_task(work)
+    task, loop = asyncio.create_task(work), asyncio.get_running_loop()
     received: list[int] = []
 
     def stop(number: int) -> None:
-        received.append(number)
-        if not task.cancelling():
+        if not received and not (number == signal.SIGINT and take_interrupt()):
+            received.append(number)
             task.cancel()
 
     for number in numbers:
-        # On Windows there are no handlers, and asyncio.run itself turns Ctrl-C into a cancel.
-        with contextlib.suppress(NotImplementedError):
-            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-                asyncio.get_running_loop().add_signal_handler(number, stop, number)
+        if signal.getsignal(number) is signal.SIG_IGN:  # as under nohup
+            continue
+        try:
+            loop.add_signal_handler(number, stop, number)
+        except NotImplementedError:  # Windows
+            signal.signal(number, lambda number, _: loop.call_soon_threadsafe(stop, number))
     try:
         return await task
     except asyncio.CancelledError:
         if not received:
             raise
         return EXIT_SIGNAL_BASE + received[0]
+
+
+def interrupt() -> None:
+    """For a Ctrl-C that a line editor has read as a key."""
+    signal.raise_signal(signal.SIGINT)

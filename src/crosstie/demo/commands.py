@@ -68,7 +68,7 @@ def _as_words(block: Json) -> str:
 
 def _split(text: str, count: int) -> tuple[str, ...]:
     """At most `count` arguments, of which the last takes the rest of the text."""
-    arguments = []
+    arguments: list[str] = []
     while text.strip():
         word, rest = _first_word(text)
         if len(arguments) == count - 1 and rest.strip():

@@ -71,7 +71,8 @@ class Folder:
 
     def search(self, text: str, stop: threading.Event) -> list[str]:
         """`file:line: text` for each line that holds `text` in any letter case."""
-        wanted, matches = text.casefold(), []
+        wanted = text.casefold()
+        matches: list[str] = []
         for count, name in enumerate(self._visible_files(stop)):
             if count == MAX_FILES_SEARCHED:
                 return [*matches, f"... stopped after {MAX_FILES_SEARCHED} files"]

@@ -62,10 +62,13 @@ def default_agent() -> str:
     return GATEWAY if _gateway_configured() else next(iter(usable_agents()), DEMO)
 
 
-def inspect_agent(name: str) -> AgentReport:
-    """Raises as `canonical_name` does; the demo agent has no report."""
+def inspect_agent(name: str, *, thorough: bool = True) -> AgentReport:
+    """Raises as `canonical_name` does; the demo agent has no report.
+
+    Unless `thorough`, the search stops at the copy that is used.
+    """
     survey = _survey()
-    return survey.report(survey.registry.find(name.partition("/")[0]))
+    return survey.report(survey.registry.find(name.partition("/")[0]), thorough=thorough)
 
 
 def check_agents_config(table: object = None) -> None:

@@ -112,9 +112,10 @@ class Survey:
             )
         ]
 
-    def report(self, spec: AgentSpec) -> AgentReport:
+    def report(self, spec: AgentSpec, *, thorough: bool) -> AgentReport:
         info, found = self.info(spec), self._find(spec)
-        files = [] if spec.url else list(locate.candidates(spec, self._folders))
+        search = not spec.url and (thorough or not found)
+        files = list(locate.candidates(spec, self._folders)) if search else []
         variables = agent_environment(spec, "")
         return AgentReport(
             info=info,

@@ -54,23 +54,28 @@ class AgentSpec(Struct, frozen=True, kw_only=True):
 
 
 class TextQuirks(Struct, frozen=True, kw_only=True):
-    """The settings of the `oneshot` and `lines` drivers. See `drivers/text/` for placeholders."""
+    """The settings of the `oneshot` and `lines` drivers.
+
+    Arguments may hold the placeholders that `drivers/text/command.py` lists.
+    """
 
     args: tuple[str, ...] = ()
     """What the driver needs; they follow `spawn_args`, or the caller's arguments."""
-    safe_args: tuple[str, ...] = ()
-    """The most restrictive mode; left out when the user gives one of `mode_flags`."""
+    modes: Mapping[str, tuple[str, ...]] = {}
+    """Each mode's arguments. A session starts in the first, the most restrictive."""
     mode_flags: tuple[str, ...] = ()
+    """With one of these among the arguments, the user has chosen the mode."""
+    no_tools_args: tuple[str, ...] = ()
     model_args: tuple[str, ...] = ()
     resume_args: tuple[str, ...] = ()
     """Added once the agent has named its conversation."""
     mcp_args: tuple[str, ...] = ()
-    prompt_args: tuple[str, ...] = ()
-    """They come last. Unless some argument holds the prompt or its file, stdin carries it."""
     reader: str = "plain"
-    """The module in `drivers/text/readers/` that finds the answer in its output."""
-    command_prefixes: str = ""
-    """The first characters that would make the program take a prompt for a command."""
+    """Which of `drivers/text/readers` finds the answer in its output."""
+    asks: bool = False
+    """It puts questions on stdout, and reads the replies from stdin."""
+    command_prefixes: tuple[str, ...] = ()
+    """What would make the program take a prompt for a command."""
     ready_pattern: str | None = None
     idle_seconds: float = 2.0
     multiline_fence: str | None = None

@@ -14,15 +14,20 @@ __all__ = ["serve"]
 
 
 async def serve(
-    transport: Transport, backend: Backend | Callable[[], Backend], *, finish_seconds: float = 0
+    transport: Transport,
+    backend: Backend | Callable[[], Backend],
+    *,
+    finish_seconds: float = 0,
+    local: bool = False,
 ) -> None:
     """Answer one client until it stops sending or this task is cancelled; then close `backend`.
 
     A function in place of the back end is called on first use, and again as long as it fails.
     `finish_seconds` is how long replies in flight may take after the client's last frame. It suits
     a transport such as stdio, whose client can stop sending and still listen.
+    A `local` client runs on this machine as this user, and is offered the agent's terminal logins.
     """
-    agent = Agent(transport, backend)
+    agent = Agent(transport, backend, local=local)
     try:
         await agent.peer.run()
         try:

@@ -28,7 +28,10 @@ LAST_REPLIES_SECONDS = 10  # for open requests to wind up when the bridge stops
 
 
 class Agent:
-    def __init__(self, transport: Transport, backend: Backend | Callable[[], Backend]) -> None:
+    def __init__(
+        self, transport: Transport, backend: Backend | Callable[[], Backend], *, local: bool
+    ) -> None:
+        self._local = local
         self.peer = Peer(
             transport, "the client", on_request=self._request, on_notification=self._notification
         )
@@ -42,6 +45,7 @@ class Agent:
         self._methods: dict[str, Callable[[Json], Awaitable[Any]]] = {
             "initialize": self._initialize,
             "authenticate": self._authenticate,
+            "logout": self._logout,
             "session/new": self._new,
             "session/load": lambda request: self._reopen(request, replay=True),
             "session/resume": lambda request: self._reopen(request, replay=False),
@@ -84,7 +88,7 @@ class Agent:
             if callable(self._backend):
                 self._backend = self._backend()
             if self._capabilities is None:
-                client = capabilities.for_backend(self._client_capabilities())
+                client = capabilities.for_backend(self._client_capabilities(), local=self._local)
                 self._capabilities = await self._backend.start(client)
             return self._backend, self._capabilities
 
@@ -101,13 +105,20 @@ class Agent:
             # Editors give up on an agent whose initialize fails, but show a session's error.
             log.warning("%s", error)
             offered = capabilities.BEFORE_START
-        self._hello = capabilities.initialize_result(offered)
+        self._hello = capabilities.initialize_result(offered, self._client, local=self._local)
         return self._hello
 
     async def _authenticate(self, request: Json) -> Json:
         parse(request, params.Authenticate)
         backend, _ = await self._started()
         return await backend.authenticate(request)
+
+    async def _logout(self, request: Json) -> Json:
+        if not capabilities.advertised(self._hello, "agentCapabilities", "auth", "logout"):
+            raise codes.method_not_found("logout")
+        backend, _ = await self._started()
+        await backend.logout()
+        return {}
 
     async def _new(self, request: Json) -> Reply:
         options = params.session_options(request)

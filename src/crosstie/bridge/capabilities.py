@@ -4,11 +4,15 @@ from typing import Any
 
 from crosstie._version import __version__
 from crosstie.acp import PROTOCOL_VERSION, Json
+from crosstie.acp.values import as_object
 from crosstie.backend import Capabilities
 
-# A relayed agent may offer these, but the seam has no way to carry them.
-_NOT_RELAYED = {"auth", "nes", "providers", "subagents"}
+LOGIN_FLAG = "--login"
+
+# Whatever else an agent or a client offers needs methods that the seam cannot carry.
+_RELAYED = ("loadSession", "promptCapabilities", "mcpCapabilities", "_meta")
 _RELAYED_FOR_SESSIONS = ("list", "resume", "delete", "additionalDirectories", "_meta")
+_NOT_RELAYED_TO_AGENTS = ("nes", "subagents")
 
 BEFORE_START = Capabilities(acp={"promptCapabilities": {"embeddedContext": True}})
 """What is promised for a back end that could not start."""
@@ -41,30 +45,38 @@ def offers(backend: Capabilities, action: str) -> bool:
     return advertised(backend.acp, *path)
 
 
-def for_backend(client: Json) -> Json:
-    return _without(client, _NOT_RELAYED)
+def for_backend(client: Json, *, local: bool) -> Json:
+    hidden = _NOT_RELAYED_TO_AGENTS if local else (*_NOT_RELAYED_TO_AGENTS, "auth")
+    return {name: value for name, value in client.items() if name not in hidden}
 
 
-def initialize_result(backend: Capabilities) -> Json:
-    offered = _without(backend.acp, _NOT_RELAYED)
-    sessions = _without(offered.get("sessionCapabilities"), set())
-    sessions = {name: sessions[name] for name in _RELAYED_FOR_SESSIONS if name in sessions}
-    sessions["close"] = {}
+def initialize_result(backend: Capabilities, client: Json, *, local: bool) -> Json:
+    """Only a `local` client may log the agent out, or start its login in a terminal."""
+    offered = _only(backend.acp, _RELAYED)
+    sessions = _only(backend.acp.get("sessionCapabilities"), _RELAYED_FOR_SESSIONS) | {"close": {}}
     if backend.system_prompt:
         sessions["systemPrompt"] = {}
     offered["sessionCapabilities"] = sessions
     if "mcpCapabilities" in offered:
-        offered["mcpCapabilities"] = _without(offered["mcpCapabilities"], {"acp"})
+        offered["mcpCapabilities"] = _only(offered["mcpCapabilities"], ("http", "sse", "_meta"))
+    if local and advertised(backend.acp, "auth", "logout"):
+        offered["auth"] = {"logout": {}}
+    has_terminal = local and advertised(client, "auth", "terminal")
+    logins = [way for way in backend.auth_methods if has_terminal or way.get("type") != "terminal"]
     return {
         "protocolVersion": PROTOCOL_VERSION,
         "agentCapabilities": offered,
-        # For a terminal login the client would add the agent's arguments to our command line.
-        "authMethods": [way for way in backend.auth_methods if way.get("type") != "terminal"],
+        "authMethods": list(map(_through_us, logins)),
         "agentInfo": {"name": "crosstie", "title": "Crosstie", "version": __version__},
     }
 
 
-def _without(capabilities: object, names: set[str]) -> Json:
-    if not isinstance(capabilities, dict):
-        return {}
-    return {name: value for name, value in capabilities.items() if name not in names}
+def _through_us(login: Json) -> Json:
+    """A client adds a terminal login's arguments to our command line, not to the agent's."""
+    if login.get("type") != "terminal":
+        return login
+    return {**login, "args": [f"{LOGIN_FLAG}={login.get('id')}"], "env": {}}
+
+
+def _only(capabilities: object, names: tuple[str, ...]) -> Json:
+    return {name: value for name, value in as_object(capabilities).items() if name in names}

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from crosstie import bridge, catalog, trace
 from crosstie.acp.stdio import StdioTransport
 from crosstie.backend import Backend, GatewayOptions
+from crosstie.bridge.capabilities import LOGIN_FLAG
 from crosstie.cli.signals import TERMINATION, until_signal
 from crosstie.errors import CrosstieError
 
@@ -32,6 +33,7 @@ _CONNECTION_FLAGS = (
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_bridge_flags(parser)
+    parser.add_argument(LOGIN_FLAG, metavar="METHOD", help=argparse.SUPPRESS)  # added by editors
     parser.epilog = (
         "To try the bridge without an editor, run `crosstie acp client`.\n\n"
         "examples:\n"
@@ -90,6 +92,11 @@ def run(arguments: argparse.Namespace) -> int:
             trace.hide(secret)
             log.warning("--%s shows in process lists. Prefer --%s-file.", name, name)
 
+    if arguments.login is not None:
+        from crosstie.cli.login import log_in
+
+        return log_in(catalog.open_backend(arguments.agent, gateway=options), arguments.login)
+
     failures: list[CrosstieError] = []
 
     def open_backend() -> Backend:
@@ -117,7 +124,8 @@ def run(arguments: argparse.Namespace) -> int:
 async def _serve_stdio(backend: Backend | Callable[[], Backend]) -> int:
     async def serve() -> int:
         transport = StdioTransport()
-        task = asyncio.create_task(bridge.serve(transport, backend, finish_seconds=FINISH_SECONDS))
+        serving = bridge.serve(transport, backend, finish_seconds=FINISH_SECONDS, local=True)
+        task = asyncio.create_task(serving)
         gone = asyncio.create_task(transport.output.gone.wait())
         try:
             await asyncio.wait([task, gone], return_when=asyncio.FIRST_COMPLETED)

@@ -30,14 +30,46 @@ def edit_config() -> Iterator[TOMLDocument]:
     with locked(path):
         before = read_text(path) or ""
         _parse(before)
+        plain = before.replace("\r\n", "\n")
         try:
-            document = tomlkit.parse(before.replace("\r\n", "\n"))
+            document = tomlkit.parse(plain)
             yield document
         except TOMLKitError as error:
             raise ConfigError(f"Cannot make this change to {path}; edit it by hand.") from error
-        after = document.as_string().replace("\n", line_end(before))
-        if after != before:
-            write_atomic(path, _readable(after))
+        if (after := document.as_string()) != plain:
+            after = _with_comments_in_place(plain, after)
+            write_atomic(path, _readable(after.replace("\n", line_end(before))))
+
+
+def _with_comments_in_place(before: str, after: str) -> str:
+    """tomlkit counts a comment above a table's header to the table before it.
+
+    It would be deleted with that table, or parted from its header by a new key.
+    """
+    old, new = before.split("\n"), after.split("\n")
+    head = _same_start(old, new)
+    tail = _same_start(old[head:][::-1], new[head:][::-1])
+    old_end, new_end = len(old) - tail, len(new) - tail
+    if not tail or not old[old_end].lstrip().startswith("["):
+        return after
+    start = old_end
+    while start and old[start - 1].lstrip().startswith("#"):
+        start -= 1
+    if start == old_end or (start < head and old_end > head):
+        return after
+    kept, added = new[: min(start, head)], new[head:new_end]
+    if added and added[0].strip()[:1] != "[" and kept and not kept[-1].strip():
+        kept, added = kept[:-1], added if not added[-1].strip() else [*added, ""]
+    mended = "\n".join([*kept, *added, *old[start:]])
+    with contextlib.suppress(ConfigError):  # what looked like a comment may lie in a string
+        if _parse(mended) == _parse(after):
+            return mended
+    return after
+
+
+def _same_start(first: list[str], second: list[str]) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
 def _readable(text: str) -> bytes:

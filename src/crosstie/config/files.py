@@ -50,6 +50,7 @@ def _staged(path: Path, data: bytes, mode: int) -> Iterator[Path]:
     try:
         path.parent.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
         with open(staged, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            os.chmod(staged, mode)  # whatever the umask
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

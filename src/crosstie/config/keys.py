@@ -15,14 +15,16 @@ Kind = Callable[[Any], Any]
 
 
 def text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise ValueError("text, in quotes")
-    return value.strip()
+    return verbatim(value).strip()
 
 
 def secret(value: Any) -> Any:
     """Text, or one of OpenClaw's SecretRefs."""
-    return value if isinstance(value, dict) else text(value)
+    if not isinstance(value, dict):
+        return text(value)
+    if not all(isinstance(value.get(name), str) for name in ("source", "id")):
+        raise ValueError('text, or a reference such as { source = "env", id = "MY_TOKEN" }')
+    return value
 
 
 def flag(value: Any) -> bool:
@@ -54,9 +56,10 @@ def one_of(*choices: str) -> Kind:
 
 def list_of(kind: Kind) -> Kind:
     def convert(value: Any) -> list[Any]:
-        items = [w for w in value.split(",") if w.strip()] if isinstance(value, str) else value
+        is_words = isinstance(value, str) and not value.lstrip().startswith("[")
+        items = [word for word in value.split(",") if word.strip()] if is_words else value
         if not isinstance(items, list):
-            raise ValueError("a list")
+            raise ValueError('a list such as ["a", "b"]')
         try:
             return [kind(item) for item in items]
         except ValueError as error:
@@ -69,6 +72,12 @@ def arguments(value: Any) -> list[str]:
     """Never split or trimmed, as a comma or a space may belong to an argument."""
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         raise ValueError('a list such as ["--format", "json"]')
+    return value
+
+
+def verbatim(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError("text, in quotes")
     return value
 
 
@@ -94,7 +103,7 @@ KEYS: dict[str, Any] = {
                 "mode": one_of("json", "singleValue"),
                 "command": text,
                 "args": arguments,
-                "env": {ANY_NAME: text},
+                "env": {ANY_NAME: verbatim},
                 "passEnv": list_of(text),
                 "trustedDirs": list_of(text),
                 "jsonOnly": flag,
@@ -104,9 +113,23 @@ KEYS: dict[str, Any] = {
         },
     },
     "bridge": {"editor_tools": list_of(one_of("files", "terminal"))},
-    "agents": {ANY_NAME: {ANY_NAME: lambda value: value}},
+    # The registry checks an agent's entry, as the keys that apply depend on each other.
+    "agents": {ANY_NAME: {ANY_NAME: lambda value: value, "env": {ANY_NAME: verbatim}}},
     "routes": {ANY_NAME: list_of(text)},
-    "serve": {ANY_NAME: lambda value: value},
+    "serve": {
+        "host": text,
+        "port": whole(0, 65535),
+        "workspace": text,
+        "permissions": one_of("read", "all", "none"),
+        "timeout": whole(1, 86_400),
+        "max_parallel": whole(1, 4096),
+        "max_queue": whole(0, 65_536),
+        "idle_seconds": whole(1, 86_400),
+        "recycle_turns": whole(1, 10**9),
+        "share_processes": flag,
+        "allowed_hosts": list_of(text),
+        "allowed_origins": list_of(text),
+    },
 }
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from crosstie.acp.values import as_object, as_texts
 from crosstie.errors import ConnectionLostError
@@ -60,7 +61,8 @@ async def _attempt(
 ) -> Socket:
     socket = Socket(await dial(target), target, on_event)
     try:
-        await asyncio.wait([socket.challenge, socket.ended], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [socket.challenge, socket.ended]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not socket.challenge.done():
             raise socket.lost()
         params = handshake.connect_params(role, device, socket.challenge.result(), auth, scopes)

@@ -71,7 +71,7 @@ def gateway_configured(options: GatewayOptions) -> bool:
 
 def configured_editor_tools() -> frozenset[str]:
     config = read_config()
-    if "bridge" not in config:
+    if not config:
         return frozenset()
     from crosstie.config.keys import checked_table
 

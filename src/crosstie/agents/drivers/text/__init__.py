@@ -1,0 +1,1 @@
+"""What the `oneshot` and `lines` drivers have in common. Not a driver."""

@@ -1,0 +1,112 @@
+"""The routes."""
+
+import asyncio
+import dataclasses
+import functools
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route, WebSocketRoute
+from starlette.types import ASGIApp
+
+from crosstie import catalog
+from crosstie.acp import Json
+from crosstie.errors import CrosstieError
+from crosstie.server import mcp
+from crosstie.server.dialects.chat import Chat
+from crosstie.server.dialects.messages import Messages
+from crosstie.server.dialects.responses import Responses
+from crosstie.server.exchange import AGENT_HEADER, CLIENT_LEFT, Endpoint
+from crosstie.server.failures import HttpError
+from crosstie.server.guard import Guard, allowed_origins
+from crosstie.server.remote import RemoteAcp, ServeAcp
+from crosstie.server.routing import AUTO
+from crosstie.server.service import Service
+from crosstie.server.wire import error_response, json_response
+
+KEYLESS_PATHS = frozenset({"/healthz", mcp.PATH})
+
+
+def create_app(service: Service, key: str, serve_acp: ServeAcp) -> ASGIApp:
+    responses = functools.partial(Responses, stored=service.stored)
+    routes: list[BaseRoute] = [
+        Route("/v1/chat/completions", Endpoint(service, "chat", Chat), methods=["POST"]),
+        Route("/v1/responses", Endpoint(service, "responses", responses), methods=["POST"]),
+        Route("/v1/messages", Endpoint(service, "messages", Messages), methods=["POST"]),
+        Route("/v1/models", _models),
+        Route("/v1/models/{name:path}", _model),
+        Route("/api/acp/agents", _agents),
+        Route("/healthz", _health),
+        Route(mcp.PATH, service.mcp.handle, methods=["POST"]),
+        WebSocketRoute("/acp/{name:path}", RemoteAcp(service, serve_acp).handle),
+    ]
+    app = Starlette(
+        routes=routes,
+        middleware=[Middleware(Guard, service.settings, key, KEYLESS_PATHS)],
+        exception_handlers={
+            HTTPException: _no_route,
+            CrosstieError: _refusal,
+            ClientDisconnect: _client_left,
+        },
+    )
+    app.state.service = service
+    if origins := allowed_origins(service.settings):
+        exposed = [AGENT_HEADER, "retry-after"]
+        return CORSMiddleware(app, origins, ["GET", "POST"], ["*"], expose_headers=exposed)
+    return app
+
+
+async def _models(request: Request) -> Response:
+    agents = await asyncio.to_thread(catalog.usable_agents)
+    routes = request.app.state.service.router.routes
+    names = list(dict.fromkeys([*([AUTO] if agents else []), *routes, *agents, catalog.DEMO]))
+    page = {"has_more": False, "first_id": names[0], "last_id": names[-1]}
+    return json_response({"object": "list", "data": list(map(_model_entry, names)), **page})
+
+
+async def _model(request: Request) -> Response:
+    name = request.path_params["name"]
+    await request.app.state.service.router.targets(name)
+    return json_response(_model_entry(name))
+
+
+def _model_entry(name: str) -> Json:
+    """Fits both APIs. Anthropic's takes the epoch for a date that is not known."""
+    openai = {"object": "model", "created": 0, "owned_by": "crosstie"}
+    anthropic = {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
+    return {"id": name, **openai, **anthropic}
+
+
+async def _agents(request: Request) -> Response:
+    agents = await asyncio.to_thread(catalog.detect_installed_agents)
+    available = sum(agent.installed for agent in agents)
+    listed = list(map(dataclasses.asdict, agents))
+    return json_response({"agents": listed, "available": available, "total": len(agents)})
+
+
+async def _health(request: Request) -> Response:
+    request.app.state.service.check_open()
+    return json_response({"status": "ok"})
+
+
+async def _no_route(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    message = (
+        f"There is no {request.method} {request.url.path[:200]}. "
+        "The base URL ends in /v1 for OpenAI's clients, and before /v1 for Anthropic's."
+    )
+    response = error_response(request.scope, HttpError(error.status_code, "unknown_url", message))
+    response.headers.update(error.headers or {})
+    return response
+
+
+async def _refusal(request: Request, error: Exception) -> Response:
+    return error_response(request.scope, error)
+
+
+async def _client_left(request: Request, error: Exception) -> Response:
+    return Response(status_code=CLIENT_LEFT)

@@ -1,0 +1,174 @@
+"""One agent's try at one request."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from crosstie.acp import Json
+from crosstie.acp.updates import MESSAGE, THOUGHT, text_block
+from crosstie.errors import (
+    ConnectionLostError,
+    NotFoundError,
+    NotLoggedInError,
+    UnsupportedError,
+)
+from crosstie.server import transcript
+from crosstie.server.answer import Answer
+from crosstie.server.backlog import MAX_ANSWER_CHARACTERS, too_long
+from crosstie.server.conversation import Conversation
+from crosstie.server.fingerprints import Fingerprints
+from crosstie.server.loops import LoopGuard
+from crosstie.server.model import Ending, Message, Request
+from crosstie.server.pool import Pool
+from crosstie.server.schemas import FaultyAnswerError
+
+
+class Output(Protocol):
+    """The reply to the client."""
+
+    agent: str
+    """Who is being asked."""
+
+    def write(self, kind: str, text: str) -> None:
+        """Take text or thought, without waiting. An error ends the request."""
+
+
+class Attempt:
+    def __init__(
+        self,
+        name: str,
+        request: Request,
+        prints: Fingerprints,
+        pool: Pool,
+        loops: LoopGuard,
+        output: Output,
+    ) -> None:
+        self.has_opened = False
+        self.is_committed = False
+        """There was output or a side effect, so the request must not run a second time."""
+        self._name = name
+        self._request = request
+        self._prints = prints
+        self._pool = pool
+        self._loops = loops
+        self._output = output
+        self._answer = Answer(request, tools_by_prompt=False)
+        self._said: list[str] = []
+        self._heard = 0
+        self._needs_gap = False
+
+    async def run(self) -> Ending:
+        async with self._pool.slot():
+            conversation = self._continued() or self._opened()
+            was_kept = conversation.session is not None
+            try:
+                return await self._converse(conversation)
+            except (ConnectionLostError, NotFoundError):
+                if self.is_committed or not was_kept:
+                    raise
+            # A kept session is only a cache, and its process may have gone meanwhile.
+            return await self._converse(self._opened())
+
+    @property
+    def has_enough(self) -> bool:
+        return self._answer.stop_sequence is not None
+
+    def hear(self, kind: str, text: str) -> None:
+        self._heard += len(text)
+        if self._heard > MAX_ANSWER_CHARACTERS:
+            raise too_long()
+        if kind == THOUGHT:
+            self._write(kind, "" if self.has_enough else text)
+            return
+        if self._needs_gap and not text[0].isspace():
+            text = f"\n\n{text}"
+        self._needs_gap = False
+        self._write(kind, self._answer.feed(text))
+
+    def tool_used(self) -> None:
+        self.is_committed = True
+        self._needs_gap = bool(self._said) and not self._said[-1][-1].isspace()
+
+    def _continued(self) -> Conversation | None:
+        conversation = self._pool.take(self._name, self._prints)
+        if conversation and conversation.awaited:
+            news = self._request.messages[self._prints.replies[conversation.fingerprint] :]
+            answered = sorted(message.call_id if message.role == "tool" else "" for message in news)
+            if answered != sorted(conversation.awaited):  # a turn can take results, and only those
+                self._pool.discard(conversation)
+                return None
+        return conversation
+
+    def _opened(self) -> Conversation:
+        return self._pool.open(self._name, self._request, self._prints)
+
+    async def _converse(self, conversation: Conversation) -> Ending:
+        was_new = conversation.is_new
+        try:
+            await conversation.opened()
+            self.has_opened = True
+            ending = await self._checked_reply(conversation)
+        except BaseException as error:
+            # A process reads its login when it starts.
+            conversation.worker.retired |= isinstance(error, NotLoggedInError)
+            self._pool.discard(conversation)
+            raise
+        if ending.finish == "stop_sequence":  # the session remembers more than the client got
+            self._pool.discard(conversation)
+        else:
+            said = Message("assistant", [text_block("".join(self._said))], ending.calls)
+            self._pool.keep(conversation, self._prints.after(said))
+        if was_new:
+            self._pool.stock(conversation, self._request, self._prints)
+        return ending
+
+    async def _checked_reply(self, conversation: Conversation) -> Ending:
+        request = self._request
+        seen = 0 if conversation.is_new else self._prints.replies[conversation.fingerprint]
+        news, demands = request.messages[seen:], transcript.demands(request)
+        has_images = any(block["type"] == "image" for each in news for block in each.blocks)
+        if has_images and not conversation.worker.capabilities.images:
+            raise UnsupportedError(f"{self._name} cannot take images.")
+        if request.effort and conversation.is_new:
+            await conversation.set_effort(request.effort)
+        system = conversation.system if conversation.is_new else ""
+        prompt = transcript.render(request.messages, seen, system=system, note=demands)
+        first = await self._follow(conversation, prompt, news, demands)
+        try:
+            return self._finished(first)
+        except FaultyAnswerError as fault:
+            correction = text_block(f"{fault}. Write your reply again. {demands}".strip())
+        second = await self._follow(conversation, [correction])
+        try:
+            return self._finished(Ending(second.finish, second.calls, first.usage + second.usage))
+        except FaultyAnswerError as fault:
+            raise FaultyAnswerError(f"{self._name} failed twice. {fault}.") from None
+
+    async def _follow(
+        self,
+        conversation: Conversation,
+        prompt: Sequence[Json],
+        results: Sequence[Message] = (),
+        demands: str = "",
+    ) -> Ending:
+        """Run a turn with `prompt`, or resume the parked one with `results`."""
+        self._answer = Answer(self._request, tools_by_prompt=conversation.tools_by_prompt)
+        choice = self._request.tool_choice
+        with self._loops.watching(conversation, prompt):
+            if conversation.awaited:
+                return await conversation.resume(results, demands, choice, self)
+            return await conversation.prompt(prompt, choice, self)
+
+    def _finished(self, ending: Ending) -> Ending:
+        whole = ending.finish in ("end", "tool_calls") and not self.has_enough
+        rest, calls = self._answer.finish(ending.calls, whole=whole)
+        self._write(MESSAGE, rest)
+        if self.has_enough:
+            return Ending("stop_sequence", (), ending.usage, self._answer.stop_sequence)
+        return Ending("tool_calls" if calls else ending.finish, calls, ending.usage)
+
+    def _write(self, kind: str, text: str) -> None:
+        if text:
+            self.is_committed = True
+            self._output.write(kind, text)
+            if kind == MESSAGE:
+                self._said.append(text)

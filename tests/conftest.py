@@ -11,6 +11,10 @@ settings.register_profile(
     max_examples=100,
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
+# `--hypothesis-profile long` is for benchmarks/fuzz.py, which ends each run by the clock.
+settings.register_profile(
+    "long", settings.get_profile("seeded"), derandomize=False, max_examples=2000
+)
 settings.load_profile("seeded")
 
 

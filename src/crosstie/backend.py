@@ -171,6 +171,13 @@ class Backend(ABC):
     async def authenticate(self, params: Json) -> Json:
         raise UnsupportedError("This agent has no login through the editor.")
 
+    async def logout(self) -> None:
+        raise UnsupportedError("This agent has no logout through the editor.")
+
+    def terminal_login(self, method: str) -> tuple[list[str], dict[str, str]]:
+        """The command and environment of a login method that needs the user's terminal."""
+        raise UnsupportedError("This agent has no login that Crosstie can start.")
+
     @abstractmethod
     async def close(self) -> None:
         """Close every session and end every process. Safe to repeat."""

@@ -174,8 +174,8 @@ class Backend(ABC):
     async def logout(self) -> None:
         raise UnsupportedError("This agent has no logout through the editor.")
 
-    def terminal_login(self, method: str) -> tuple[list[str], dict[str, str]]:
-        """The command and environment of a login method that needs the user's terminal."""
+    def terminal_login(self, method: Json) -> tuple[list[str], dict[str, str]]:
+        """The command and environment of one of `auth_methods` that needs a terminal."""
         raise UnsupportedError("This agent has no login that Crosstie can start.")
 
     @abstractmethod

@@ -9,8 +9,8 @@ import httpx2
 import openai
 
 from crosstie import bridge
-from crosstie.server.listener import listen, local_url, serving
 from crosstie.server.settings import Settings
+from crosstie.server.web.listener import listen, local_url, serving
 
 KEY = "dummy-server-key"
 CHAT, RESPONSES, MESSAGES = PATHS = ("/v1/chat/completions", "/v1/responses", "/v1/messages")

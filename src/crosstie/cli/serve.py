@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 from crosstie import bridge, catalog, trace
 from crosstie.cli import EXIT_INTERRUPT, printable
 from crosstie.cli.signals import TERMINATION
-from crosstie.server.key import KEY_VARIABLE, Key, load_key
 from crosstie.server.settings import Settings, load_settings
+from crosstie.server.web.key import KEY_VARIABLE, Key, load_key
 
 if TYPE_CHECKING:
     from crosstie.server.service import Finished, Service
@@ -54,14 +54,14 @@ def run(arguments: argparse.Namespace) -> int:
     flags = ("host", "port", "workspace", "permissions")
     settings = load_settings(**{flag: getattr(arguments, flag) for flag in flags})
     # Imported here, as completion and the manual load every command.
-    from crosstie.server.listener import listen
+    from crosstie.server.web.listener import listen
 
     with listen(settings.host, settings.port) as listener:
         return asyncio.run(_serve(listener, settings, load_key()))
 
 
 async def _serve(listener: socket.socket, settings: Settings, key: Key) -> int:
-    from crosstie.server.listener import local_url, serving
+    from crosstie.server.web.listener import local_url, serving
 
     trace.hide(key.value)
     withheld = _prepare_environment(listener, settings, key)
@@ -79,9 +79,9 @@ async def _serve(listener: socket.socket, settings: Settings, key: Key) -> int:
 
 def _prepare_environment(listener: socket.socket, settings: Settings, key: Key) -> list[str]:
     """Shape what the agents inherit, and return the names of the variables that were removed."""
-    from crosstie.server.guard import host_name, own_names
-    from crosstie.server.listener import local_url
-    from crosstie.server.loops import remove_own_address
+    from crosstie.server.sessions.loops import remove_own_address
+    from crosstie.server.web.guard import host_name, own_names
+    from crosstie.server.web.listener import local_url
 
     if any(os.environ.get(n) for n in ("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY")):
         # An agent's tool calls come straight here, not through the user's web proxy.
@@ -138,7 +138,7 @@ def _greeting(url: str, settings: Settings, key: Key, agents: list[str]) -> list
 
 
 def _warn(settings: Settings, withheld: list[str]) -> None:
-    from crosstie.server.guard import LOOPBACK_NAMES
+    from crosstie.server.web.guard import LOOPBACK_NAMES
 
     if withheld:
         log.warning("Agents do not get %s: they would call this server.", ", ".join(withheld))

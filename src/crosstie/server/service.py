@@ -10,15 +10,15 @@ from msgspec import Struct
 
 from crosstie.errors import ConfigError, CrosstieError, UnavailableError
 from crosstie.process import Child
-from crosstie.server.attempt import Attempt, Output
 from crosstie.server.dialects.stored import StoredResponses
 from crosstie.server.failures import HttpError
-from crosstie.server.fingerprints import Fingerprints
-from crosstie.server.loops import LoopGuard
-from crosstie.server.mcp import McpServer
 from crosstie.server.model import Ending, Request, Usage
-from crosstie.server.pool import Pool, QueueFullError
 from crosstie.server.routing import Router, Target, all_failed
+from crosstie.server.sessions.attempt import Attempt, Output
+from crosstie.server.sessions.fingerprints import Fingerprints
+from crosstie.server.sessions.loops import LoopGuard
+from crosstie.server.sessions.pool import Pool, QueueFullError
+from crosstie.server.sessions.toolbox import Toolboxes
 from crosstie.server.settings import Settings
 from crosstie.server.workspace import Workspace
 
@@ -70,7 +70,7 @@ class Service:
         self.settings = settings
         self.router = Router(settings.routes)
         self.workspace = Workspace(settings)
-        self.mcp = McpServer(mcp_url)
+        self.toolboxes = Toolboxes(mcp_url)
         self.loops = LoopGuard()
         self.stored = StoredResponses()
         self.remote_sessions: dict[str, Remote] = {}
@@ -188,7 +188,9 @@ class Service:
 
     def _pool(self, target: Target) -> Pool:
         if target.agent not in self._pools:
-            self._pools[target.agent] = Pool(target.agent, self.settings, self.workspace, self.mcp)
+            self._pools[target.agent] = Pool(
+                target.agent, self.settings, self.workspace, self.toolboxes
+            )
         return self._pools[target.agent]
 
     async def _keep_sweeping(self) -> None:

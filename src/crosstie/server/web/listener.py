@@ -11,12 +11,12 @@ import uvicorn
 
 from crosstie.acp.frames import MAX_FRAME_BYTES
 from crosstie.errors import ConfigError
-from crosstie.server import mcp
-from crosstie.server.app import create_app
-from crosstie.server.exchange import STALL_SECONDS
-from crosstie.server.remote import ServeAcp
+from crosstie.server.remote.endpoint import ServeAcp
 from crosstie.server.service import Service
 from crosstie.server.settings import Settings
+from crosstie.server.web import mcp
+from crosstie.server.web.app import create_app
+from crosstie.server.web.exchange import STALL_SECONDS
 
 IDLE_CONNECTION_SECONDS = 75  # longer than clients and balancers keep theirs, so they close first
 LAST_BYTES_SECONDS = 10  # for replies and ACP connections to end once the agents have

@@ -14,13 +14,13 @@ from starlette.types import Receive, Scope, Send
 from crosstie import trace
 from crosstie.acp import Json
 from crosstie.acp.updates import chunk
-from crosstie.server.backlog import Backlog
 from crosstie.server.dialects import Dialect
 from crosstie.server.failures import failure_of
 from crosstie.server.model import Ending, Usage
-from crosstie.server.schemas import check_schema
 from crosstie.server.service import Finished, Service
-from crosstie.server.wire import (
+from crosstie.server.text.backlog import Backlog
+from crosstie.server.text.schemas import check_schema
+from crosstie.server.web.wire import (
     disconnection,
     error_response,
     json_response,

@@ -16,17 +16,17 @@ from starlette.types import ASGIApp
 from crosstie import catalog
 from crosstie.acp import Json
 from crosstie.errors import CrosstieError
-from crosstie.server import mcp
 from crosstie.server.dialects.chat import Chat
 from crosstie.server.dialects.messages import Messages
 from crosstie.server.dialects.responses import Responses
-from crosstie.server.exchange import AGENT_HEADER, CLIENT_LEFT, Endpoint
 from crosstie.server.failures import HttpError
-from crosstie.server.guard import Guard, allowed_origins
-from crosstie.server.remote import RemoteAcp, ServeAcp
+from crosstie.server.remote.endpoint import RemoteAcp, ServeAcp
 from crosstie.server.routing import AUTO
 from crosstie.server.service import Service
-from crosstie.server.wire import error_response, json_response
+from crosstie.server.web import mcp
+from crosstie.server.web.exchange import AGENT_HEADER, CLIENT_LEFT, Endpoint
+from crosstie.server.web.guard import Guard, allowed_origins
+from crosstie.server.web.wire import error_response, json_response
 
 KEYLESS_PATHS = frozenset({"/healthz", mcp.PATH})
 
@@ -41,7 +41,7 @@ def create_app(service: Service, key: str, serve_acp: ServeAcp) -> ASGIApp:
         Route("/v1/models/{name:path}", _model),
         Route("/api/acp/agents", _agents),
         Route("/healthz", _health),
-        Route(mcp.PATH, service.mcp.handle, methods=["POST"]),
+        Route(mcp.PATH, mcp.McpServer(service.toolboxes).handle, methods=["POST"]),
         WebSocketRoute("/acp/{name:path}", RemoteAcp(service, serve_acp).handle),
     ]
     app = Starlette(

@@ -10,7 +10,7 @@ from crosstie.acp import Json
 from crosstie.acp.updates import text_block
 from crosstie.acp.values import as_object
 from crosstie.server.model import Message, Tool, ToolCall, ToolChoice, new_id
-from crosstie.server.schemas import FaultyAnswerError, check_arguments
+from crosstie.server.text.schemas import FaultyAnswerError, check_arguments
 
 SERVER_NAME = "client"
 MAX_OPEN_CALLS = 128
@@ -117,6 +117,13 @@ class Toolbox:
         waiting = self._results.pop(call_id, None)
         if waiting and not waiting.done():
             waiting.set_result(result)
+
+
+class Toolboxes(dict[str, Toolbox]):
+    """Those of the live sessions, by token. Agents reach them all at `url`."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
 
 
 def _refusal(reason: str) -> Json:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from crosstie.server import prompt_tools
-from crosstie.server.cutter import Cutter
 from crosstie.server.model import Request, ToolCall
-from crosstie.server.schemas import FaultyAnswerError, json_answer
+from crosstie.server.text import prompt_tools
+from crosstie.server.text.cutter import Cutter
+from crosstie.server.text.schemas import FaultyAnswerError, json_answer
 
 
 class Answer:

@@ -10,10 +10,10 @@ from crosstie import catalog
 from crosstie.acp.transport import Transport
 from crosstie.backend import Backend
 from crosstie.errors import ConnectionLostError, CrosstieError, RateLimitError
-from crosstie.server.confined import ConfinedBackend, Remembered
 from crosstie.server.model import new_id
+from crosstie.server.remote.confined import ConfinedBackend, Remembered
 from crosstie.server.service import Service
-from crosstie.server.wire import error_response
+from crosstie.server.web.wire import error_response
 
 MAX_CONNECTIONS = 32
 

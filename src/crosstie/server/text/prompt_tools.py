@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from crosstie.acp import frames
 from crosstie.server.model import Request, Tool, ToolCall, new_id
-from crosstie.server.schemas import FaultyAnswerError, check_arguments, compact
+from crosstie.server.text.schemas import FaultyAnswerError, check_arguments, compact
 
 # Not <tool_call>, which some agents and models' servers take out of the text for themselves.
 OPEN, CLOSE = "<client_call>", "</client_call>"

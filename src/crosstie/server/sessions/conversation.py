@@ -16,12 +16,11 @@ from crosstie.backend import Session, SessionOptions
 from crosstie.errors import AgentError, ConnectionLostError, CrosstieError
 from crosstie.permissions import REQUEST_PERMISSION, Permissions, allow, deny
 from crosstie.process import Child
-from crosstie.server import prompt_tools
-from crosstie.server.backlog import Backlog
-from crosstie.server.mcp import McpServer
 from crosstie.server.model import Ending, Finish, Message, Request, ToolChoice, Usage, new_id
-from crosstie.server.toolbox import Toolbox
-from crosstie.server.worker import Worker
+from crosstie.server.sessions.toolbox import Toolbox, Toolboxes
+from crosstie.server.sessions.worker import Worker
+from crosstie.server.text import prompt_tools
+from crosstie.server.text.backlog import Backlog
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +56,7 @@ class Conversation:
         self,
         worker: Worker,
         request: Request,
-        mcp: McpServer,
+        toolboxes: Toolboxes,
         folder: str,
         policy: str,
         on_spoilt: Callable[["Conversation"], None],
@@ -76,7 +75,7 @@ class Conversation:
         """What is left of the system prompt for the first turn to carry."""
         self.tools_by_prompt = False
         self.session: Session | None = None
-        self._mcp = mcp
+        self._toolboxes = toolboxes
         self._on_spoilt = on_spoilt
         self._permissions = Permissions(policy, folder)
         self._toolbox = Toolbox((), self._changed)
@@ -158,7 +157,7 @@ class Conversation:
         if self.worker.retired:
             self._opening.cancel()
         await asyncio.gather(self._opening, return_exceptions=True)
-        self._mcp.toolboxes.pop(self._toolbox.token, None)
+        self._toolboxes.pop(self._toolbox.token, None)
         if self.session is None:
             return
         obeyed = not self.in_turn or await _within(CANCEL_SECONDS, self._cancel(self.session))
@@ -209,8 +208,8 @@ class Conversation:
         by_mcp = offered.mcp_tools and (offered.acp.get("mcpCapabilities") or {}).get("http")
         if request.tools and by_mcp and not self.worker.ignores_mcp:
             self._toolbox = Toolbox(request.tools, self._changed)
-            self._mcp.toolboxes[self._toolbox.token] = self._toolbox
-            servers = [self._toolbox.server(self._mcp.url)]
+            self._toolboxes[self._toolbox.token] = self._toolbox
+            servers = [self._toolbox.server(self._toolboxes.url)]
         own_prompt = request.system if offered.system_prompt and request.system else None
         self.system = "" if own_prompt else request.system
         options = SessionOptions(cwd=self.folder, mcp_servers=servers, system_prompt=own_prompt)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from crosstie.acp import Json
 from crosstie.acp.updates import text_block
 from crosstie.server.model import Message, Request, ToolCall
-from crosstie.server.schemas import compact
+from crosstie.server.text.schemas import compact
 
 MAX_QUOTED_ARGUMENTS = 200
 

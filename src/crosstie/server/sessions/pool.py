@@ -8,12 +8,12 @@ from collections.abc import AsyncIterator, Coroutine
 from typing import Any
 
 from crosstie.errors import AgentError, RateLimitError
-from crosstie.server.conversation import Conversation
-from crosstie.server.fingerprints import Fingerprints
-from crosstie.server.mcp import McpServer
 from crosstie.server.model import Request
+from crosstie.server.sessions.conversation import Conversation
+from crosstie.server.sessions.fingerprints import Fingerprints
+from crosstie.server.sessions.toolbox import Toolboxes
+from crosstie.server.sessions.worker import Worker
 from crosstie.server.settings import Settings
-from crosstie.server.worker import Worker
 from crosstie.server.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -31,12 +31,12 @@ class QueueFullError(RateLimitError):
 class Pool:
     """A conversation is lent to one request at a time, which must `keep` or `discard` it."""
 
-    def __init__(self, agent: str, settings: Settings, workspace: Workspace, mcp: McpServer):
+    def __init__(self, agent: str, settings: Settings, workspace: Workspace, toolboxes: Toolboxes):
         self.conversations: set[Conversation] = set()
         self._agent = agent
         self._settings = settings
         self._workspace = workspace
-        self._mcp = mcp
+        self._toolboxes = toolboxes
         self._slots = asyncio.Semaphore(settings.max_parallel)
         self._requests = 0
         self._workers: list[Worker] = []
@@ -87,7 +87,7 @@ class Pool:
             self.discard(spare)
         worker = self._worker(name)
         folder, policy = self._workspace.claim(), self._settings.permissions
-        conversation = Conversation(worker, request, self._mcp, folder, policy, self.discard)
+        conversation = Conversation(worker, request, self._toolboxes, folder, policy, self.discard)
         conversation.fingerprint = prints.setup
         worker.users += 1
         self.conversations.add(conversation)

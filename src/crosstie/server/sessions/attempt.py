@@ -11,15 +11,15 @@ from crosstie.errors import (
     NotLoggedInError,
     UnsupportedError,
 )
-from crosstie.server import transcript
-from crosstie.server.answer import Answer
-from crosstie.server.backlog import MAX_ANSWER_CHARACTERS, too_long
-from crosstie.server.conversation import Conversation
-from crosstie.server.fingerprints import Fingerprints
-from crosstie.server.loops import LoopGuard
 from crosstie.server.model import Ending, Message, Request
-from crosstie.server.pool import Pool
-from crosstie.server.schemas import FaultyAnswerError
+from crosstie.server.sessions.conversation import Conversation
+from crosstie.server.sessions.fingerprints import Fingerprints
+from crosstie.server.sessions.loops import LoopGuard
+from crosstie.server.sessions.pool import Pool
+from crosstie.server.text import transcript
+from crosstie.server.text.answer import Answer
+from crosstie.server.text.backlog import MAX_ANSWER_CHARACTERS, too_long
+from crosstie.server.text.schemas import FaultyAnswerError
 
 
 class Output(Protocol):

@@ -17,9 +17,9 @@ from crosstie._version import __version__
 from crosstie.acp import Json, codes, frames
 from crosstie.acp.values import as_object
 from crosstie.errors import UsageError
-from crosstie.server.guard import bearer_token
-from crosstie.server.toolbox import SERVER_NAME, Toolbox
-from crosstie.server.wire import json_response, parse_object, read_body
+from crosstie.server.sessions.toolbox import SERVER_NAME, Toolbox, Toolboxes
+from crosstie.server.web.guard import bearer_token
+from crosstie.server.web.wire import json_response, parse_object, read_body
 
 PATH = "/mcp"
 VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
@@ -31,14 +31,12 @@ _ANNOTATIONS = {"readOnlyHint": True, "destructiveHint": False, "openWorldHint":
 
 
 class McpServer:
-    def __init__(self, url: str) -> None:
-        self.url = url
-        self.toolboxes: dict[str, Toolbox] = {}
-        """By token."""
+    def __init__(self, toolboxes: Toolboxes) -> None:
+        self._toolboxes = toolboxes
         self._calls: dict[tuple[str, object], asyncio.Task[Json]] = {}
 
     async def handle(self, request: Request) -> Response:
-        toolbox = self.toolboxes.get(bearer_token(request.headers))
+        toolbox = self._toolboxes.get(bearer_token(request.headers))
         if toolbox is None:  # not 401, which would send the agent looking for an OAuth server
             return _error(None, codes.INVALID_REQUEST, "The session has ended.", 404)
         try:

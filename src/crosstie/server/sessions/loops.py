@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterator, MutableMapping, Sequence
 from urllib.parse import urlsplit
 
 from crosstie.acp import Json
-from crosstie.server.conversation import Conversation
 from crosstie.server.failures import LoopError
 from crosstie.server.model import Request
+from crosstie.server.sessions.conversation import Conversation
 
 MIN_ID_LENGTH = 16  # a shorter session id could turn up in a request by chance
 TAIL_LENGTH = 200  # of a prompt, in which its telltale words are looked for

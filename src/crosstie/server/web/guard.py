@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from crosstie.server.failures import HttpError
 from crosstie.server.settings import Settings
-from crosstie.server.wire import error_response
+from crosstie.server.web.wire import error_response
 
 LOOPBACK_NAMES = frozenset({"localhost", "127.0.0.1", "::1"})
 

@@ -17,7 +17,7 @@ from crosstie.permissions import REQUEST_PERMISSION, Permissions
 from crosstie.process import Child
 from crosstie.server.model import new_id
 from crosstie.server.service import Service
-from crosstie.server.transcript import is_command
+from crosstie.server.text.transcript import is_command
 
 MAX_SESSIONS = 16  # on one connection
 MAX_REMEMBERED = 10_000  # sessions that remote clients can list and reopen

@@ -1,0 +1,1 @@
+"""Agents as ACP over WebSocket, for clients on other hosts."""

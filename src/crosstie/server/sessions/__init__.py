@@ -1,0 +1,1 @@
+"""The agents' processes and sessions, and which request may use which."""

@@ -9,8 +9,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
 from crosstie._version import __version__
-from crosstie.errors import ConnectionLostError
-from crosstie.openclaw.connection.handshake import MIB, RefusedError, where
+from crosstie.openclaw.connection.handshake import MIB, RefusedError, Step, UnreachableError, where
 from crosstie.openclaw.settings import GatewayTarget
 
 MAX_FRAME_BYTES = 64 * MIB
@@ -31,6 +30,7 @@ async def dial(target: GatewayTarget) -> ClientConnection:
             _check_pin(self, target)  # before the upgrade request, whose URL may hold a secret
             await super().handshake(*args, **kwargs)
 
+    step: Step = "protocol"
     try:
         return await _Direct(
             target.url,
@@ -48,10 +48,12 @@ async def dial(target: GatewayTarget) -> ClientConnection:
     except ssl.SSLCertVerificationError as error:
         raise RefusedError(
             f"The certificate of the {where(target)} is not trusted: {error.verify_message}. "
-            "If it is self-signed, put its SHA-256 fingerprint into gateway.remote.tlsFingerprint."
+            "If it is self-signed, put its SHA-256 fingerprint into gateway.remote.tlsFingerprint.",
+            "tls",
         ) from None
     except ssl.SSLError as error:
         cause = f"TLS failed ({error.reason}). If the Gateway has no TLS, use ws://"
+        step = "tls"
     except InvalidStatus as error:
         cause = f"it answered HTTP {error.response.status_code}. Check the URL and any proxy"
     except (WebSocketException, EOFError, ValueError):
@@ -60,7 +62,8 @@ async def dial(target: GatewayTarget) -> ClientConnection:
         number = error.errno or 0
         reason = os.strerror(number) if number > 0 else error.strerror or "no connection"
         cause = f"{reason}. Start it with `openclaw gateway run`, or correct the URL"
-    raise ConnectionLostError(f"Cannot reach the {where(target)}: {cause}.")
+        step = "reach"
+    raise UnreachableError(f"Cannot reach the {where(target)}: {cause}.", step)
 
 
 def _tls_context(target: GatewayTarget) -> ssl.SSLContext | None:
@@ -82,5 +85,6 @@ def _check_pin(connection: ClientConnection, target: GatewayTarget) -> None:
     if found != target.tls_fingerprint:
         raise RefusedError(
             f"The certificate of the {where(target)} has the fingerprint {found}, not the pinned "
-            f"{target.tls_fingerprint}. If you replaced it, update gateway.remote.tlsFingerprint."
+            f"{target.tls_fingerprint}. If you replaced it, update gateway.remote.tlsFingerprint.",
+            "tls",
         )

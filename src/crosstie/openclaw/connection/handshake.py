@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Sequence
+from typing import Literal
 
 from msgspec import Struct
 
 from crosstie._version import __version__
 from crosstie.acp import Json
 from crosstie.acp.values import as_count, as_object, as_text, as_texts
-from crosstie.errors import AgentError, UnavailableError
+from crosstie.errors import AgentError, ConnectionLostError, UnavailableError
 from crosstie.openclaw.connection.identity import Device
 from crosstie.openclaw.settings import GatewayTarget
 
@@ -18,6 +19,9 @@ APPROVALS, QUESTIONS = "operator.approvals", "operator.questions"
 
 MIB = 1024 * 1024
 MAX_QUOTED_CHARS = 2000
+
+Step = Literal["reach", "tls", "protocol", "credential", "pairing", "scopes"]
+"""What a login has to get past, in order."""
 
 
 class Role(Struct, frozen=True, kw_only=True):
@@ -58,8 +62,20 @@ class CallError(AgentError):
         return self.code == "MISSING_SCOPE" or self.reason.startswith("missing scope")
 
 
-class RefusedError(UnavailableError):
+class LoginError(UnavailableError):
+    """`step` is how far the login came, where that is known."""
+
+    def __init__(self, message: str, step: Step | None = None) -> None:
+        super().__init__(message)
+        self.step = step
+
+
+class RefusedError(LoginError):
     """The Gateway will not let us in until a person changes something."""
+
+
+class UnreachableError(LoginError, ConnectionLostError):
+    """No Gateway answered; trying again may help."""
 
 
 GRANT_SCOPE = (
@@ -122,6 +138,7 @@ def where(target: GatewayTarget) -> str:
 def explain_refusal(error: CallError, target: GatewayTarget, source: str | None) -> RefusedError:
     """`source` says where the credential that was sent came from."""
     code = error.code
+    step: Step = "credential"
     if code == "PROTOCOL_MISMATCH":
         return wrong_protocol(target, as_count(error.details.get("expectedProtocol")))
     if code in ("PAIRING_REQUIRED", "NOT_PAIRED"):
@@ -130,6 +147,7 @@ def explain_refusal(error: CallError, target: GatewayTarget, source: str | None)
         request = request if request.replace("-", "").replace("_", "").isalnum() else "--latest"
         cause = f"wants this device paired ({as_text(error.details.get('reason')) or 'not-paired'})"
         remedy = f"On its host, run `openclaw devices approve {request}`, then try again."
+        step = "pairing"
     elif code == "AUTH_RATE_LIMITED":
         cause = "has locked this address out after too many failed logins"
         remedy = "Correct the token or password, wait a few minutes, and try again."
@@ -145,14 +163,16 @@ def explain_refusal(error: CallError, target: GatewayTarget, source: str | None)
         )
     else:
         cause, remedy = f"refused the connection: {error.reason}", "Its log may say more."
-    return RefusedError(f"The {where(target)} {cause}. {remedy}")
+        step = "credential" if code.startswith("DEVICE_") else "protocol"
+    return RefusedError(f"The {where(target)} {cause}. {remedy}", step)
 
 
 def wrong_protocol(target: GatewayTarget, theirs: int) -> RefusedError:
     older = "Crosstie" if theirs > PROTOCOL else "OpenClaw" if theirs else "the older one"
     return RefusedError(
         f"The {where(target)} speaks protocol {theirs or 'of another version'}, and Crosstie "
-        f"speaks protocol {PROTOCOL}. Upgrade {older}."
+        f"speaks protocol {PROTOCOL}. Upgrade {older}.",
+        "protocol",
     )
 
 
@@ -160,5 +180,6 @@ def require_scope(hello: Hello, target: GatewayTarget, scope: str, purpose: str)
     if not hello.allows(scope):
         raise RefusedError(
             f"The {where(target)} has not granted {scope}, which is needed to {purpose} "
-            f"(granted: {', '.join(hello.scopes) or 'nothing'}). {GRANT_SCOPE}"
+            f"(granted: {', '.join(hello.scopes) or 'nothing'}). {GRANT_SCOPE}",
+            "scopes",
         )

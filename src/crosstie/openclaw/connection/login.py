@@ -6,10 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from crosstie.acp.values import as_object, as_texts
-from crosstie.errors import ConnectionLostError
 from crosstie.openclaw.connection import handshake
 from crosstie.openclaw.connection.dial import dial
-from crosstie.openclaw.connection.handshake import CallError, Hello, Role, where
+from crosstie.openclaw.connection.handshake import CallError, Hello, Role, UnreachableError, where
 from crosstie.openclaw.connection.identity import Device
 from crosstie.openclaw.connection.socket import Event, Socket
 from crosstie.openclaw.settings import GatewayTarget
@@ -48,7 +47,7 @@ async def log_in(
                     else:
                         raise handshake.explain_refusal(error, target, source) from error
     except TimeoutError:
-        raise ConnectionLostError(f"The {where(target)} {trouble}.") from None
+        raise UnreachableError(f"The {where(target)} {trouble}.", "reach") from None
 
 
 async def _attempt(
@@ -64,7 +63,7 @@ async def _attempt(
         either: list[asyncio.Future[Any]] = [socket.challenge, socket.ended]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not socket.challenge.done():
-            raise socket.lost()
+            raise UnreachableError(str(socket.lost()), "protocol")
         params = handshake.connect_params(role, device, socket.challenge.result(), auth, scopes)
         hello = socket.hello = Hello(as_object(await socket.call("connect", params)))
         if hello.protocol != handshake.PROTOCOL:

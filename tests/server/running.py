@@ -11,8 +11,8 @@ import openai
 from crosstie import bridge
 from crosstie.server.settings import Settings
 from crosstie.server.web.listener import listen, local_url, serving
+from tests.server.process import KEY
 
-KEY = "dummy-server-key"
 CHAT, RESPONSES, MESSAGES = PATHS = ("/v1/chat/completions", "/v1/responses", "/v1/messages")
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 WEATHER = {"type": "function", "function": {"name": "weather", "parameters": CITY}}

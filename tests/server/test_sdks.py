@@ -170,7 +170,7 @@ async def test_previous_response_id_can_branch_and_must_be_known(server, agent):
     branch = await create(model="claude", input="other", previous_response_id=first.id, store=False)
     assert [turn.text for turn in agent.turns[:2]] == ["one", "two"]
     assert "one" in branch.output_text and "two" not in branch.output_text
-    with pytest.raises(openai.NotFoundError, match="previous_response_not_found"):
+    with pytest.raises(openai.NotFoundError, match="not stored here"):
         await create(model="claude", input="x", previous_response_id=branch.id)
 
 

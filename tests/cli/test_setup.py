@@ -82,6 +82,23 @@ def test_remove_leaves_another_programs_entry_and_creates_no_file(zed):
     assert zed.read_text() == ZED
 
 
+def test_remove_gives_a_replaced_entry_back(zed):
+    write(zed, ZED)
+    crosstie("setup", "zed", "-y", "--name", "other")
+    assert list(pyjson5.decode(zed.read_text())["agent_servers"]) == ["Other"]
+    assert entry_in(zed, "Other")["args"][-1] == "acp"
+    crosstie("setup", "zed", "--remove", "-y", "--name", "OTHER")
+    assert zed.read_text() == ZED
+
+
+def test_remove_after_an_update_leaves_no_entry(zed):
+    write(zed, ZED)
+    crosstie("setup", "zed", "-y")
+    crosstie("setup", "zed", "-y", "--agent", "demo")
+    crosstie("setup", "zed", "--remove", "-y")
+    assert zed.read_text() == ZED
+
+
 def test_an_update_keeps_the_users_own_members(zed, home):
     old = '"command": "/old/crosstie", /* why */ "args": [], "env": {"A": "1"}, "default_mode": "x"'
     write(zed, f'{{"agent_servers": {{"Crosstie": {{{old}}}}}}}')

@@ -10,7 +10,7 @@ from crosstie import catalog
 from crosstie.cli import EXIT_FAILURE, printable
 from crosstie.cli.acp import add_bridge_flags, gateway_options
 from crosstie.config.masking import display_url
-from crosstie.editors.known import EDITORS, Editor, Entry
+from crosstie.editors.known import EDITORS, Entry
 from crosstie.editors.settings import Settings
 from crosstie.editors.snippets import SNIPPETS
 from crosstie.errors import UsageError
@@ -56,27 +56,28 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.remove:
             raise UsageError(f"Crosstie changes no file of {arguments.editor}. Delete the snippet.")
         print(SNIPPETS[arguments.editor](_entry(name, arguments)), end="")
-    elif arguments.remove:
-        return _remove(editor, name, arguments.yes)
-    elif not _add(editor, _entry(name, arguments), arguments.yes):
-        return EXIT_FAILURE
+    else:
+        settings = Settings(editor)
+        name = settings.spelled(name)
+        if arguments.remove:
+            return _remove(settings, name, arguments.yes)
+        if not _add(settings, _entry(name, arguments), arguments.yes):
+            return EXIT_FAILURE
     _advise(arguments, from_shell=bool(editor and editor.from_shell))
     return 0
 
 
-def _add(editor: Editor, entry: Entry, yes: bool) -> bool:
-    settings = Settings(editor)
+def _add(settings: Settings, entry: Entry, yes: bool) -> bool:
     text = settings.with_entry(entry)
     if text == settings.text:
         _say(f"{settings.path} is up to date.")
     elif not _apply(settings, text, yes):
         return False
-    _say(settings.unreadable_because() or editor.next_step.format(name=entry.name))
+    _say(settings.unreadable_because() or settings.editor.next_step.format(name=entry.name))
     return True
 
 
-def _remove(editor: Editor, name: str, yes: bool) -> int:
-    settings = Settings(editor)
+def _remove(settings: Settings, name: str, yes: bool) -> int:
     text = settings.without_entry(name)
     if text != settings.text:
         return 0 if _apply(settings, text, yes) else EXIT_FAILURE
@@ -160,7 +161,7 @@ def _bridge_flags(arguments: argparse.Namespace) -> list[str]:
 
 
 def _advise(arguments: argparse.Namespace, *, from_shell: bool) -> None:
-    if catalog.canonical_name(arguments.agent).partition("/")[0] != "openclaw":
+    if catalog.canonical_name(arguments.agent).partition("/")[0] != catalog.GATEWAY:
         return
     if not gateway_configured(gateway_options(arguments)):
         _say(

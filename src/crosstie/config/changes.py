@@ -50,23 +50,20 @@ def value_at(config: dict[str, Any], key: Key) -> Any:
 
 def set_value(document: TOMLDocument, key: Key, value: Any) -> None:
     expected = _data(document)
-    table: Any = document
     plain = expected
     for depth, name in enumerate(key[:-1], 1):
         if not isinstance(plain.get(name, {}), dict):
             raise ConfigError(f"{dotted(key[:depth])} is not a table. Unset it first.")
         plain = plain.setdefault(name, {})
     plain[key[-1]] = copy.deepcopy(value)
-    depth = 0
-    while depth < len(key) - 1 and key[depth] in table:
-        table, depth = table[key[depth]], depth + 1
-    if isinstance(table, Table) and table.is_super_table():
-        # It may get a header now, and tomlkit would repeat its first child's comment there.
-        table.trivia.comment = table.trivia.comment_ws = ""
-    item = _inline(value)
-    for name in reversed(key[depth + 1 :]):
-        item = {name: item}
-    table[key[depth]] = _inline(item) if isinstance(table, InlineTable) else item
+    try:
+        trial = tomlkit.parse(document.as_string())
+        _put(trial, key, value, headers=True)
+        _require(trial, expected)
+        headers = True
+    except TOMLKitError:
+        headers = False  # among dotted keys, a new header would capture those below it
+    _put(document, key, value, headers=headers)
     _require(document, expected)
 
 
@@ -80,10 +77,30 @@ def unset_value(document: TOMLDocument, key: Key) -> bool:
     for depth in range(len(key) - 1, 0, -1):
         parent, name = value_at(document, key[: depth - 1]), key[depth - 1]
         table = parent.get(name) if parent else None
-        if table is not None and not table and "#" not in tomlkit.dumps({name: table}):
+        if table is not None and not table and not _has_own_comment(document, name, table):
             del parent[name]
     _require(document, expected)
     return True
+
+
+def _put(document: TOMLDocument, key: Key, value: Any, *, headers: bool) -> None:
+    table: Any = document
+    depth = 0
+    while depth < len(key) - 1 and key[depth] in table:
+        table, depth = table[key[depth]], depth + 1
+    if isinstance(table, Table) and table.is_super_table():
+        # It may get a header now, and tomlkit would repeat its first child's comment there.
+        table.trivia.comment = table.trivia.comment_ws = ""
+    item = _inline(value)
+    for name in reversed(key[depth + 1 :]):
+        item = {name: item}
+    table[key[depth]] = item if headers and not isinstance(table, InlineTable) else _inline(item)
+
+
+def _has_own_comment(document: TOMLDocument, name: str, table: Any) -> bool:
+    """Comments that stand right above the next table's header belong to that one."""
+    own, gap, last = tomlkit.dumps({name: table}).rpartition("\n\n")
+    return "#" in (own if gap and f"{last}[" in document.as_string() else own + last)
 
 
 def _toml_value(text: str) -> Any:

@@ -92,7 +92,8 @@ def _parse(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except ValueError as error:
-        hint = " Put a Windows path in single quotes." if "'\\'" in str(error) else ""
+        is_escape = any(sign in str(error) for sign in ("'\\'", "hex value"))
+        hint = " Put a Windows path in single quotes." if is_escape else ""
         raise ConfigError(f"{config_file()} is not valid TOML: {error}.{hint}") from None
     except RecursionError:
         raise ConfigError(f"{config_file()} is nested too deeply.") from None

@@ -15,13 +15,16 @@ Kind = Callable[[Any], Any]
 
 
 def text(value: Any) -> str:
-    return verbatim(value).strip()
+    # In double quotes, the \t and \n of "C:\tools\new" become control characters.
+    if re.search(r"[\0-\x1f]", word := verbatim(value).strip()):
+        raise ValueError("text with no control character; put a Windows path in single quotes")
+    return word
 
 
 def secret(value: Any) -> Any:
     """Text, or one of OpenClaw's SecretRefs."""
     if not isinstance(value, dict):
-        return text(value)
+        return verbatim(value).strip()
     if not all(isinstance(value.get(name), str) for name in ("source", "id")):
         raise ValueError('text, or a reference such as { source = "env", id = "MY_TOKEN" }')
     return value

@@ -38,7 +38,13 @@ class Settings:
         """Those that start Crosstie, or bear its name."""
         table = self._document.get((self.editor.table,))
         found = [_entry(*item) for item in table.items()] if isinstance(table, dict) else []
-        return [e for e in found if e.name.lower() == "crosstie" or starts_crosstie(e.argv)]
+        return [entry for entry in found if _is_ours(entry)]
+
+    def spelled(self, name: str) -> str:
+        """The name as the file has it, since acpx takes two spellings for one agent."""
+        table = self._document.get((self.editor.table,))
+        names = table if isinstance(table, dict) and name not in table else ()
+        return next((other for other in names if other.lower() == name.lower()), name)
 
     def unreadable_because(self) -> str | None:
         """Why the editor itself would refuse a file that we can read."""
@@ -60,11 +66,12 @@ class Settings:
         if entry is None:
             return self.text
         key = (self.editor.table, name)
-        # Only the backup can tell whether an empty table was there before the entry.
+        # Only the backup can tell what the entry replaced: an empty table, or another's entry.
         with contextlib.suppress(ConfigError, JsoncError):
             saved = read_text_file(self.backup)
             before = Document(saved.text if saved else "")
-            if saved and before.get(key) is None and self._added(before, entry).text == self.text:
+            was_ours = before.get(key) is not None and _is_ours(_entry(name, before.get(key)))
+            if saved and not was_ours and self._added(before, entry).text == self.text:
                 return before.text
         with self._parsing():
             return self._document.remove(key).remove_if_empty(key[:1]).text
@@ -127,18 +134,17 @@ class Settings:
             raise ConfigError(f"{self.path}, {error}. The file was left alone.") from None
 
 
-def starts_crosstie(argv: tuple[str, ...]) -> bool:
-    """Also through a launcher, as in `python -m crosstie acp` and `uvx crosstie acp`."""
-    return bridge_arguments(argv) is not None
-
-
 def bridge_arguments(argv: tuple[str, ...]) -> tuple[str, ...] | None:
-    """What follows the program's name, if `argv` starts the bridge."""
+    """What follows the program's name, if `argv` starts the bridge, be it through `uvx` or such."""
     for index, word in enumerate(argv):
         program = re.split(r"[\\/]", word)[-1].lower().removesuffix(".exe")
         if program == "crosstie" and "acp" in argv[index + 1 :]:
             return argv[index + 1 :]
     return None
+
+
+def _is_ours(entry: Entry) -> bool:
+    return entry.name.lower() == "crosstie" or bridge_arguments(entry.argv) is not None
 
 
 def _entry(name: str, value: Any) -> Entry:

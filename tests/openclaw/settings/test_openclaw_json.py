@@ -98,7 +98,33 @@ def test_a_broken_file_is_named_and_not_quoted(theirs, text, cause):
 
 # `command` is left out, so that no example starts a program.
 NAMES = st.sampled_from(
-    ["gateway", "mode", "port", "auth", "token", "password", "remote", "url", "tlsFingerprint", "tls", "enabled", "certPath", "secrets", "providers", "defaults", "default", "source", "provider", "id", "path", "allowlist", "env", "vars", "file", "$include"]
+    [
+        "gateway",
+        "mode",
+        "port",
+        "auth",
+        "token",
+        "password",
+        "remote",
+        "url",
+        "tlsFingerprint",
+        "tls",
+        "enabled",
+        "certPath",
+        "secrets",
+        "providers",
+        "defaults",
+        "default",
+        "source",
+        "provider",
+        "id",
+        "path",
+        "allowlist",
+        "env",
+        "vars",
+        "file",
+        "$include",
+    ]
 )
 WORDS = st.sampled_from(["local", "remote", "wss://h", "ws://[", "${A}", "$A", "~", "/", "env"])
 VALUES = st.recursive(

@@ -129,6 +129,7 @@ def test_an_emptied_table_of_ours_names_no_gateway(theirs, ours):
         ("[gateway]\nurl = 'x'", "Did you mean gateway.remote.url?"),
         ("[gateway.remote]\ntls_fingerprint = 'x'", "Did you mean gateway.remote.tlsFingerprint?"),
         ("[gateway.remote]\ntoken = 123456", "gateway.remote.token must be text, in quotes"),
+        ('[gateway.tls]\ncertPath = "C:\\tls\\new.pem"', "Windows path in single quotes"),
     ],
 )
 def test_a_slip_in_our_file_is_not_ignored(ours, text, hint):
@@ -208,8 +209,10 @@ def test_a_token_and_its_file_exclude_each_other():
 
 @pytest.mark.parametrize(
     "host",
-    ["localhost", "127.0.0.2", "[::1]", "10.1.2.3", "192.168.0.9", "100.64.0.1", "[fd00::1]"]
-    + ["box.local", "Box.tail1.ts.net.", "[::ffff:10.0.0.1]"],
+    [
+        *("localhost", "127.0.0.2", "[::1]", "10.1.2.3", "192.168.0.9", "100.64.0.1", "[fd00::1]"),
+        *("box.local", "Box.tail1.ts.net.", "[::ffff:10.0.0.1]"),
+    ],
 )
 def test_plain_ws_may_go_to_a_private_host(host):
     assert resolve(url=f"ws://{host}:1").url == f"ws://{host}:1"
@@ -217,8 +220,10 @@ def test_plain_ws_may_go_to_a_private_host(host):
 
 @pytest.mark.parametrize(
     ("host", "is_name"),
-    [("box.example", True), ("localhost.example", True), ("127.0.0.1@box.example", True)]
-    + [("203.0.113.5", False), ("0xcb007105", False), ("[2001:db8::1]", False)],
+    [
+        *(("box.example", True), ("localhost.example", True), ("127.0.0.1@box.example", True)),
+        *(("203.0.113.5", False), ("0xcb007105", False), ("[2001:db8::1]", False)),
+    ],
 )
 def test_plain_ws_goes_to_no_other_host(monkeypatch, host, is_name):
     with pytest.raises(ConfigError, match="unencrypted"):

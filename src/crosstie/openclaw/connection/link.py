@@ -1,21 +1,24 @@
 """A connection to a Gateway that comes back after it drops."""
 
 import asyncio
-import contextlib
 import logging
 import random
 from collections.abc import Awaitable, Callable, Iterator
+from typing import TypeVar
 
 from crosstie.acp import Json
 from crosstie.acp.values import as_object
 from crosstie.errors import ConnectionLostError, CrosstieError
+from crosstie.openclaw.connection.handshake import CallError
 from crosstie.openclaw.connection.socket import CALL_SECONDS, CONNECTED, GAP, Event, Socket
 
 log = logging.getLogger(__name__)
 
 FIRST_RETRY_SECONDS = 0.1
 LONGEST_RETRY_SECONDS = 5
+OUTAGE_SECONDS = 120  # how long a turn waits for its Gateway to come back
 
+T = TypeVar("T")
 Listener = Callable[[Event], None]
 
 
@@ -27,12 +30,32 @@ def backoff() -> Iterator[float]:
         pause = min(pause * 2, LONGEST_RETRY_SECONDS)
 
 
-class Link:
-    """Listeners get the Gateway's events, CONNECTED for each new socket, and GAP for each loss."""
+async def through_outage(
+    work: Callable[[], Awaitable[T]],
+    seconds: float,
+    on_failure: Callable[[CrosstieError], Awaitable[None]] | None = None,
+) -> T:
+    """For work that is safe to repeat: tries again while the Gateway is away or restarting."""
+    deadline = asyncio.get_running_loop().time() + seconds
+    pauses = backoff()
+    while True:
+        try:
+            return await work()
+        except (ConnectionLostError, CallError) as error:
+            passing = not isinstance(error, CallError) or error.temporary
+            if not passing or asyncio.get_running_loop().time() > deadline:
+                raise
+            if on_failure:
+                await on_failure(error)
+        await asyncio.sleep(next(pauses))
 
-    def __init__(self, connect: Callable[[Listener], Awaitable[Socket]]) -> None:
+
+class Link:
+    """`tell` gets the Gateway's events, CONNECTED for each new socket, and GAP for each loss."""
+
+    def __init__(self, connect: Callable[[Listener], Awaitable[Socket]], tell: Listener) -> None:
         self._connect = connect
-        self._listeners: list[Listener] = []
+        self._tell = tell
         self._socket: Socket | None = None
         self._attempt: asyncio.Task[Socket] | None = None
         self._keeper: asyncio.Task[None] | None = None
@@ -41,14 +64,6 @@ class Link:
     @property
     def current(self) -> Socket | None:
         return self._socket if self._socket and self._socket.alive else None
-
-    @contextlib.contextmanager
-    def listening(self, listener: Listener) -> Iterator[None]:
-        self._listeners.append(listener)
-        try:
-            yield
-        finally:
-            self._listeners.remove(listener)
 
     def warm_up(self) -> asyncio.Task[Socket]:
         """Start an attempt to connect unless one is under way."""
@@ -71,18 +86,6 @@ class Link:
     async def call(self, method: str, params: Json, timeout: float = CALL_SECONDS) -> Json:
         return as_object(await (await self.socket()).call(method, params, timeout))
 
-    async def call_through_outage(self, method: str, params: Json, seconds: float) -> Json:
-        """For calls that are safe to repeat: tries again for `seconds` while the link is down."""
-        deadline = asyncio.get_running_loop().time() + seconds
-        pauses = backoff()
-        while True:
-            try:
-                return await self.call(method, params)
-            except ConnectionLostError:
-                if self._closed or asyncio.get_running_loop().time() > deadline:
-                    raise
-            await asyncio.sleep(next(pauses))
-
     async def close(self) -> None:
         self._closed = True
         if tasks := [task for task in (self._keeper, self._attempt) if task]:
@@ -94,6 +97,7 @@ class Link:
 
     async def _open(self) -> Socket:
         self._socket = socket = await self._connect(self._tell)
+        socket.ended.add_done_callback(lambda _: self._tell(GAP))
         if self._keeper:
             self._keeper.cancel()
         self._keeper = asyncio.create_task(self._replace_when_lost(socket))
@@ -103,7 +107,6 @@ class Link:
     async def _replace_when_lost(self, socket: Socket) -> None:
         await asyncio.wait([socket.ended])
         log.warning("%s Reconnecting.", socket.lost())
-        self._tell(GAP)
         for pause in backoff():
             await asyncio.sleep(pause)
             try:
@@ -113,10 +116,6 @@ class Link:
             except CrosstieError as error:
                 log.warning("%s", error)  # trying a refused credential again only locks us out
             return
-
-    def _tell(self, event: Event) -> None:
-        for listener in list(self._listeners):
-            listener(event)
 
 
 def _note_failure(attempt: asyncio.Task[Socket]) -> None:

@@ -90,7 +90,7 @@ def turn_settings(meta: Json) -> Json:
 
 
 def provenance(mode: str, session_id: str, key: str, cwd: str, host_name: str) -> Json:
-    """The fields and their values are those of `openclaw acp`, as agents are taught to read them."""
+    """The fields and values are those of `openclaw acp`, as agents are taught to read them."""
     if mode == "off":
         return {}
     origin = {

@@ -12,6 +12,14 @@ def meta(row: Json) -> Json:
     return as_object(row.get("__openclaw"))
 
 
+def row_id(row: Json) -> str:
+    return as_text(meta(row).get("id"))
+
+
+def is_cut(row: Json) -> bool:
+    return meta(row).get("truncated") is True and bool(row_id(row))
+
+
 def run_id(row: Json) -> str:
     return as_text(meta(row).get("runId"))
 

@@ -1,0 +1,1 @@
+"""One prompt on a Gateway, from sending it to its end."""

@@ -1,0 +1,221 @@
+"""Follows a prompt to its end: by its events, and by history where they are missed or unclear."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
+
+from crosstie.acp import Json, updates
+from crosstie.acp.values import as_object, as_objects, as_text
+from crosstie.backend import Host
+from crosstie.errors import AgentError, ConnectionLostError, CrosstieError
+from crosstie.openclaw.connection.handshake import CallError, RefusedError
+from crosstie.openclaw.connection.link import OUTAGE_SECONDS, through_outage
+from crosstie.openclaw.connection.operator import Operator
+from crosstie.openclaw.connection.socket import GAP, Event
+from crosstie.openclaw.history import PAGE_TEXT_CHARS
+from crosstie.openclaw.translate import ending
+from crosstie.openclaw.translate.answer import Answer
+from crosstie.openclaw.translate.ending import Ending
+from crosstie.openclaw.translate.standing import Standing
+from crosstie.openclaw.turn.asks import Asks
+from crosstie.openclaw.turn.inbox import Inbox
+from crosstie.openclaw.turn.sent import SentPrompt
+
+log = logging.getLogger(__name__)
+
+SILENCE_SECONDS = 15  # before asking whether a run that was streaming still lives
+POLL_SECONDS = 2  # the same, for a prompt that has not been seen to run
+UNCLEAR_SECONDS = 60  # for the Gateway to show a trace of a prompt, or to resume it after a crash
+PREAMBLE_SECONDS = 1.5  # how long text before a tool call waits for its exact form
+PREAMBLE_ROWS = 10
+OUTAGE_NOTICE_SECONDS = 5
+
+T = TypeVar("T")
+
+_ENDS = ("final", "aborted", "error")
+
+
+class Follower:
+    def __init__(
+        self,
+        operator: Operator,
+        key: str,
+        prompt: SentPrompt,
+        answer: Answer,
+        asks: Asks,
+        host: Host,
+    ) -> None:
+        self._operator = operator
+        self._key = key
+        self._prompt = prompt
+        self._answer = answer
+        self._asks = asks
+        self._host = host
+        self._inbox = Inbox()
+        self._clock = asyncio.get_running_loop().time
+        self._checked_at = self._clock()
+        self._unclear_since: float | None = None
+        self._ending: Ending | None = None
+        self._started = False
+        self._flowing = False  # events of the current run arrive
+        self._missed = False
+        self._silent = False
+        self._failure_detail = ""
+
+    async def run(self) -> Ending:
+        with self._operator.watching(self._inbox.put, self._key, self._prompt.id):
+            try:
+                await self._prompt.send()
+            except ConnectionLostError:
+                self._inbox.put(GAP)
+            except CallError as error:
+                if not error.temporary:
+                    raise
+                self._inbox.put(GAP)
+            self._checked_at = 0 if self._prompt.answered else self._clock()
+            while self._ending is None:
+                await self._step()
+        await self._show(self._answer.finish(silent=self._silent))
+        return ending.END_TURN if self._silent else self._ending
+
+    async def _step(self) -> None:
+        holding = self._answer.holds_preamble
+        pause = PREAMBLE_SECONDS if holding else SILENCE_SECONDS if self._flowing else POLL_SECONDS
+        event = await self._inbox.get(self._checked_at + pause)
+        if event is GAP:
+            self._missed, self._flowing = True, False
+            await self._check()
+        elif event:
+            await self._take(event)
+        elif holding:
+            await self._restore_preambles()
+            await self._show(self._answer.show_preambles())
+        else:
+            await self._check()
+
+    async def _take(self, event: Event) -> None:
+        payload = event.payload
+        if event.name not in ("chat", "agent", "session.tool"):
+            self._asks.take(event, running=self._flowing)
+        elif payload.get("runId") == self._prompt.runs[-1]:
+            self._checked_at, self._unclear_since = self._clock(), None
+            await (self._chat(payload) if event.name == "chat" else self._agent(payload))
+        elif not self._flowing and (payload.get("state") in _ENDS or _phase(payload) == "start"):
+            await self._check()  # the session has moved on, perhaps to our prompt
+
+    async def _agent(self, event: Json) -> None:
+        data = as_object(event.get("data"))
+        if event.get("stream") != "run_status":
+            self._started = self._flowing = True
+        if _phase(event):
+            detail = as_text(data.get("fallbackStepFromFailureDetail"))
+            self._failure_detail = detail or self._failure_detail
+            self._silent |= as_object(data.get("terminalReply")).get("disposition") == "silent"
+        elif event.get("stream") == "tool":
+            await self._restore_preambles()
+        await self._show(self._answer.agent(event))
+
+    async def _chat(self, event: Json) -> None:
+        state = event.get("state")
+        if state == "delta":
+            self._started = self._flowing = True
+            await self._show(self._answer.chat(event))
+        elif state in _ENDS and ending.is_restart(event):
+            self._missed, self._flowing = True, False
+        elif state == "final" and "message" not in event and not self._started:
+            self._prompt.answered = True  # an empty reply, or a place in the queue
+            await self._check()
+        elif state in _ENDS:
+            await self._end(event)
+
+    async def _end(self, event: Json) -> None:
+        await self._restore_preambles()
+        if event["state"] == "error":
+            self._ending = ending.of_error(event, self._failure_detail)
+        elif event["state"] == "aborted":
+            await self._show(self._answer.chat(event))
+            self._ending = ending.of_abort(event)
+        else:
+            await self._show(self._answer.chat(event))
+            self._ending = ending.stop_reason(event.get("stopReason"))
+        if self._answer.caught_up:
+            await self._show(self._answer.catch_up((await self._standing()).rows, {}))
+
+    async def _check(self) -> None:
+        """Ask the Gateway where the prompt stands."""
+        run = self._prompt.runs[-1]
+        standing = await self._standing()
+        self._checked_at = self._clock()
+        log.debug("The prompt is %s.", standing.state)
+        self._missed = self._missed or run != self._prompt.runs[-1]
+        if standing.state == "ended" and not self._missed and self._inbox:
+            return  # its last events tell more than history does
+        if self._missed or standing.state == "ended":
+            await self._show(self._answer.catch_up(standing.rows, standing.in_flight))
+        if standing.state == "ended":
+            self._ending = standing.ending
+        elif standing.state in ("running", "queued"):
+            self._unclear_since = None
+            if standing.state == "running" and self._missed:
+                self._started, self._missed = True, False
+                await self._patiently(self._asks.backfill)
+        elif standing.state == "untraced" and self._prompt.answered and not self._inbox:
+            self._ending = ending.END_TURN
+        else:
+            await self._without_trace(standing)
+
+    async def _without_trace(self, standing: Standing) -> None:
+        if not self._prompt.accepted:
+            await self._patiently(self._prompt.send)
+            return
+        self._unclear_since = self._unclear_since or self._clock()
+        if self._clock() - self._unclear_since > UNCLEAR_SECONDS:
+            did = "never ran it" if standing.state == "untraced" else "did not finish it"
+            self._operator.errand(self._prompt.abort())
+            self._ending = AgentError(
+                f"The Gateway accepted the prompt but {did}. Its log may say why. Send it again."
+            )
+
+    async def _standing(self) -> Standing:
+        return await self._patiently(self._prompt.standing)
+
+    async def _patiently(self, work: Callable[[], Awaitable[T]]) -> T:
+        began, told = self._clock(), False
+
+        async def tell(error: CrosstieError) -> None:
+            nonlocal told
+            self._missed, self._unclear_since = True, None
+            if not told and self._clock() - began > OUTAGE_NOTICE_SECONDS:
+                told = True
+                title = f"Waiting up to {OUTAGE_SECONDS} s for the Gateway. {self._fate()}"
+                await self._host.update(updates.notice("info", title, str(error)))
+
+        try:
+            return await through_outage(work, OUTAGE_SECONDS, tell)
+        except (ConnectionLostError, RefusedError) as error:
+            raise ConnectionLostError(f"{error} {self._fate()}") from error
+
+    def _fate(self) -> str:
+        if self._prompt.accepted:
+            return "The prompt was accepted, and its answer will be in the session's history."
+        if self._prompt.tried:
+            return "The prompt may or may not have arrived; the session's history will tell."
+        return "The prompt has not been delivered."
+
+    async def _restore_preambles(self) -> None:
+        if self._answer.holds_preamble and self._operator.current:
+            params = {"sessionKey": self._key, "limit": PREAMBLE_ROWS, "maxChars": PAGE_TEXT_CHARS}
+            with contextlib.suppress(CrosstieError):  # then it is shown without its line breaks
+                page = await self._operator.call("chat.history", params)
+                self._answer.restore_preambles(as_objects(page.get("messages")))
+
+    async def _show(self, found: Iterable[Json]) -> None:
+        for update in found:
+            await self._host.update(update)
+
+
+def _phase(event: Json) -> str:
+    data = as_object(event.get("data"))
+    return as_text(data.get("phase")) if event.get("stream") == "lifecycle" else ""

@@ -21,6 +21,12 @@ SWITCH = {"id": "fast", "name": "Fast", "type": "boolean", "currentValue": True}
         ),
         ({"sessionUpdate": "compaction_update"}, {"session": {"compaction": {}}}, None),
         ({"sessionUpdate": "compaction_summary_chunk"}, {"session": {"compaction": {}}}, None),
+        ({"sessionUpdate": "cursor_update"}, {"session": {"cursors": {}}}, None),
+        (
+            {"sessionUpdate": "prompt_suggestions_update"},
+            {"session": {"promptSuggestions": {}}},
+            None,
+        ),
         (
             {"sessionUpdate": "plan_update", "plan": {"type": "items", "entries": [STEP]}},
             {"plan": {}},

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import select
+import signal
 import subprocess
 import sys
 import time
@@ -16,6 +17,12 @@ EDITING = "\x1b[?2004h"  # the line editor turns on bracketed paste once it has 
 
 _TAKE_TERMINAL = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
 _SEQUENCE = re.compile(r"\x1b\[[ -?]*[@-~]")
+
+
+def default_signals():
+    """A `preexec_fn`. Tests that run under nohup or `&` would hand down ignored signals."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 class Tty:
@@ -72,7 +79,8 @@ def in_terminal(*command, cwd=None, env=None):
     termios.tcsetwinsize(slave, (50, 500))
     env = {**(os.environ if env is None else env), "TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
     command = [sys.executable, "-S", "-c", _TAKE_TERMINAL, *map(str, command)]
-    process = subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave, cwd=cwd, env=env)
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), slave)
+    process = subprocess.Popen(command, **streams, cwd=cwd, env=env, preexec_fn=default_signals)
     os.close(slave)
     try:
         yield Tty(master, process)

@@ -8,13 +8,20 @@ from typing import Any
 
 from crosstie.acp import Json, updates
 from crosstie.acp.frames import EmojiJoiner
+from crosstie.acp.values import as_text
 from crosstie.bridge.capabilities import advertised
 
 log = logging.getLogger(__name__)
 
 _CHUNKS = (updates.MESSAGE, updates.THOUGHT, updates.USER_MESSAGE)
 _CALLS = ("tool_call", "tool_call_update")
-_COMPACTION = ("compaction_update", "compaction_summary_chunk")
+# Updates that have no older form, by their name in `clientCapabilities.session`.
+_ON_REQUEST = {
+    "compaction_update": "compaction",
+    "compaction_summary_chunk": "compaction",
+    "cursor_update": "cursors",
+    "prompt_suggestions_update": "promptSuggestions",
+}
 _SUBAGENTS = ("subagent_update", "session_message", "session_message_chunk")
 _SWITCH = {"true": True, "false": False}
 _SWITCH_CHOICES = [{"value": "true", "name": "On"}, {"value": "false", "name": "Off"}]
@@ -32,11 +39,11 @@ class Adapter:
 
     def update(self, update: Json) -> Json | None:
         """The update as this client can take it; None if nothing of it is left."""
-        kind = update.get("sessionUpdate")
+        kind = as_text(update.get("sessionUpdate"))
         if self._after_cancel and kind in (*_CHUNKS, *_CALLS):
             return None  # ACP: a cancelled turn says nothing after its result
         if kind in _CHUNKS:
-            return self._chunk(str(kind), update)
+            return self._chunk(kind, update)
         if kind == "notice" and not advertised(self._client, "session", "notices"):
             return self._notice_as_text(update)
         if kind in _CALLS:
@@ -45,7 +52,7 @@ class Adapter:
             return self.settings(update)
         if kind in ("plan_update", "plan_removed") and not advertised(self._client, "plan"):
             return _as_whole_plan(update.get("plan"))
-        if kind in _COMPACTION and not advertised(self._client, "session", "compaction"):
+        if kind in _ON_REQUEST and not advertised(self._client, "session", _ON_REQUEST[kind]):
             return None
         return None if kind in _SUBAGENTS else update
 

@@ -53,7 +53,8 @@ def for_backend(client: Json, *, local: bool) -> Json:
 def initialize_result(backend: Capabilities, client: Json, *, local: bool) -> Json:
     """Only a `local` client may log the agent out, or start its login in a terminal."""
     offered = _only(backend.acp, _RELAYED)
-    sessions = _only(backend.acp.get("sessionCapabilities"), _RELAYED_FOR_SESSIONS) | {"close": {}}
+    sessions = _only(backend.acp.get("sessionCapabilities"), _RELAYED_FOR_SESSIONS)
+    sessions["close"] = {}
     if backend.system_prompt:
         sessions["systemPrompt"] = {}
     offered["sessionCapabilities"] = sessions

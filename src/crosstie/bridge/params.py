@@ -107,23 +107,24 @@ def session_options(params: Json, *, needs_servers: bool = True) -> SessionOptio
         if needs_servers:
             note("sent no mcpServers array; taking it as empty")
         servers = []
+    cwd, folders = absolute(request.cwd), request.additional_directories or ()
     return SessionOptions(
-        cwd=absolute(request.cwd),
-        additional_directories=[absolute(path) for path in request.additional_directories or ()],
+        cwd=cwd,
+        additional_directories=[absolute(path, cwd) for path in folders],
         mcp_servers=servers,
         system_prompt=_system_text(request.system_prompt) if request.system_prompt else None,
         meta=request.meta or {},
     )
 
 
-def absolute(path: str) -> str:
+def absolute(path: str, base: str = "") -> str:
     if "\0" in path:
         raise UsageError("Invalid params: a path holds a NUL character.")
     if os.path.isabs(path):
         return path
     note("sent a folder that is not an absolute path; resolving it")
     try:
-        return os.path.abspath(os.path.expanduser(path))
+        return os.path.abspath(os.path.join(base, os.path.expanduser(path)))
     except OSError as error:
         raise UsageError(f"Cannot resolve {path!r}; send an absolute path.") from error
 

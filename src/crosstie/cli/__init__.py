@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from crosstie._version import __version__
 from crosstie.errors import CrosstieError, UnknownAgentError, UsageError
+from crosstie.terminal.text import printable as printable
 
 EXIT_FAILURE = 1
 EXIT_USAGE = 2
@@ -81,11 +82,6 @@ def main_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"crosstie {__version__}")
     return parser
-
-
-def printable(text: str) -> str:
-    """Text with its control characters spelled out, as it may quote an agent or a Gateway."""
-    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
 def existing_folder(text: str) -> str:

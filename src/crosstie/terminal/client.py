@@ -9,11 +9,12 @@ from collections.abc import Callable, Mapping, Sequence
 from crosstie._version import __version__
 from crosstie.acp import PROTOCOL_VERSION, updates
 from crosstie.errors import AgentError, ConnectionLostError
+from crosstie.terminal.escapes import cleaned
 from crosstie.terminal.host import TerminalHost, shortfall
 from crosstie.terminal.link import Link, open_link
 from crosstie.terminal.piped import PipedLines
 from crosstie.terminal.screen import Screen, open_screen
-from crosstie.terminal.text import cleaned, one_line
+from crosstie.terminal.text import one_line
 from crosstie.terminal.view import line
 
 OPEN_SECONDS = 120  # for each of initialize and session/new

@@ -13,8 +13,9 @@ from crosstie.acp import Json, codes, frames, updates
 from crosstie.acp.values import as_object, as_objects
 from crosstie.permissions import REQUEST_PERMISSION, Permissions, allow, deny
 from crosstie.terminal import forms
+from crosstie.terminal.escapes import cleaned
 from crosstie.terminal.screen import Screen
-from crosstie.terminal.text import cleaned, one_line
+from crosstie.terminal.text import one_line
 from crosstie.terminal.view import Piece, View, line
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from crosstie.acp.transport import LineTransport
 from crosstie.backend import Host
 from crosstie.errors import AgentError, AgentTimeoutError, ConnectionLostError
 from crosstie.process import Child
+from crosstie.terminal.escapes import cleaned
 from crosstie.terminal.screen import Screen
-from crosstie.terminal.text import cleaned
 
 log = logging.getLogger(__name__)
 

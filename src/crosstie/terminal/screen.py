@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from crosstie.acp.outlet import MAX_UNWRITTEN_BYTES, Outlet
 from crosstie.errors import CrosstieError
-from crosstie.terminal.text import spelled_out
+from crosstie.terminal.text import printable
 from crosstie.terminal.view import Piece, line
 
 FLUSH_SECONDS = 2  # for the reader to take the last output after an interrupt or a timeout
@@ -148,7 +148,7 @@ class _LogLines(logging.Handler):
         self._loop = asyncio.get_running_loop()
 
     def emit(self, record: logging.LogRecord) -> None:
-        text = f"crosstie: {spelled_out(self.format(record))}"
+        text = f"crosstie: {printable(self.format(record))}"
         try:
             asyncio.get_running_loop()
         except RuntimeError:

@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 from crosstie.acp import Json, updates
 from crosstie.acp.values import as_objects
 from crosstie.terminal import diffs
-from crosstie.terminal.text import Cleaner, cleaned, one_line, spelled_out
+from crosstie.terminal.escapes import Cleaner, cleaned
+from crosstie.terminal.text import one_line, printable
 
 MAX_TITLE_CHARS = 200
 MAX_OUTPUT_LINES = 6
@@ -76,7 +77,7 @@ class View:
         raw = card.get("rawInput")
         if not details or (isinstance(raw, dict) and {"command", "cmd"} & set(raw)):
             details[:0] = _indented(_input(raw) or _paths(card), "plain")
-        details += _indented(spelled_out(_output(card)), "dim")
+        details += _indented(printable(_output(card)), "dim")
         heading = line(f"Permission needed: {one_line(_title(card))}", "yellow")
         return [*self._end_text(), heading, *_clipped(details, MAX_LINES_IN_QUESTION)]
 
@@ -135,7 +136,7 @@ class View:
             for row in diffs.unified(
                 str(item.get("oldText") or ""), str(item.get("newText") or "")
             ):
-                yield line(f"  {spelled_out(row)}", _DIFF_STYLES.get(row[0], "plain"))
+                yield line(f"  {printable(row)}", _DIFF_STYLES.get(row[0], "plain"))
 
     def _plan(self, entries: list[Json]) -> list[Piece]:
         """A new plan whole; after that, only the steps that moved."""
@@ -176,7 +177,7 @@ def _input(raw: object) -> str:
         f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
         for name, value in fields.items()
     )
-    return spelled_out("\n".join(text.replace("\n", "\n  ") for text in texts))
+    return printable("\n".join(text.replace("\n", "\n  ") for text in texts))
 
 
 def _paths(card: Json) -> str:

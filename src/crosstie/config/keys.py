@@ -93,7 +93,13 @@ KEYS: dict[str, Any] = {
             "token": secret,
             "password": secret,
         },
-        "remote": {"url": text, "token": secret, "password": secret, "tlsFingerprint": text},
+        "remote": {
+            "url": text,
+            "token": secret,
+            "password": secret,
+            "tlsFingerprint": text,
+            "edgeAuth": {ANY_NAME: secret},
+        },
         "tls": {"enabled": flag, "certPath": text},
     },
     "secrets": {

@@ -146,7 +146,12 @@ CONFIGS = fields(
         "mode",
         "port",
         auth=fields("mode", token=SECRET, password=SECRET),
-        remote=fields("tlsFingerprint", url=VALUES | ODD_TEXT.map("ws://{}".format), token=SECRET),
+        remote=fields(
+            "tlsFingerprint",
+            url=VALUES | ODD_TEXT.map("ws://{}".format) | st.just("wss://h"),
+            token=SECRET,
+            edgeAuth=VALUES | fields(header=SECRET),
+        ),
         tls=fields("certPath", enabled=st.booleans()),
     ),
     secrets=fields("defaults", providers=fields(default=fields("path", "mode", "source"))),

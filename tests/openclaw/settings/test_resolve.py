@@ -265,6 +265,32 @@ def test_a_pin_that_cannot_work_fails_closed(theirs, url, pin, cause):
         resolve()
 
 
+def test_a_proxys_headers_go_only_to_the_url_beside_them(theirs, monkeypatch):
+    monkeypatch.setenv("EDGE", "edge-secret")
+    headers = {"CF-Id": "me", "CF-Secret": {"source": "env", "id": "EDGE"}}
+    theirs(remote={"url": REMOTE, "edgeAuth": headers})
+    assert resolve().headers == {"CF-Id": "me", "CF-Secret": "edge-secret"}
+    assert resolve(url=REMOTE).headers == {}
+    theirs(mode="local", remote={"url": REMOTE, "edgeAuth": headers})
+    assert resolve().headers == {}
+
+
+@pytest.mark.parametrize(
+    ("url", "headers", "cause"),
+    [
+        ("ws://10.0.0.1", {"A": "b"}, "needs a wss"),
+        (REMOTE, {"Host": "b"}, "none of WebSocket's own"),
+        (REMOTE, ["A"], "headers by name"),
+        (REMOTE, {"A": "b\r\nC: d"}, "one line"),
+        (REMOTE, {"A": "${NOT_SET}"}, "NOT_SET"),
+    ],
+)
+def test_a_header_that_cannot_be_sent_fails_closed(theirs, url, headers, cause):
+    theirs(remote={"url": url, "edgeAuth": headers})
+    with pytest.raises(ConfigError, match=cause):
+        resolve()
+
+
 def test_a_local_gateways_own_certificate_is_pinned(theirs, home):
     theirs(port=4000, tls={"enabled": True})
     with pytest.raises(ConfigError, match="no certificate"):

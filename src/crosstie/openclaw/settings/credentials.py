@@ -16,6 +16,8 @@ KINDS = ("token", "password")
 Credentials = dict[str, Found]
 """By kind."""
 
+_HEADERS = "gateway.remote.edgeAuth"
+_HEADER_NAME = r"(?!(host|connection|upgrade|sec-websocket-.*)$)[a-z0-9_-]+"
 _KINDS_BY_AUTH_MODE = {
     "token": ("token",),
     "password": ("password",),
@@ -77,6 +79,22 @@ def for_remote(source: Source) -> Credentials:
                 if not found:
                     raise
     return found
+
+
+def for_proxy(source: Source, url: str) -> dict[str, str]:
+    """The headers that a proxy in front of the remote Gateway asks for."""
+    names = source.raw(_HEADERS) or {}
+    if not isinstance(names, dict) or not all(re.fullmatch(_HEADER_NAME, n.lower()) for n in names):
+        raise ConfigError(
+            f"{source.name(_HEADERS)} must hold headers by name, and none of WebSocket's own."
+        )
+    if names and not url.startswith("wss:"):
+        raise ConfigError(f"{source.name(_HEADERS)} needs a wss:// URL in gateway.remote.url.")
+    headers = {name: _from_key(source, f"{_HEADERS}.{name}") for name in names}
+    for header in headers.values():
+        if not re.fullmatch(r"[ -~]+", header.value):
+            raise ConfigError(f"{header.source} must be one line of ASCII text.")
+    return {name: header.value for name, header in headers.items()}
 
 
 def _from_key(source: Source, key: str) -> Found:

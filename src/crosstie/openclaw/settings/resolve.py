@@ -103,7 +103,7 @@ def _overridden(
 ) -> GatewayTarget:
     url = _checked(url, environment)
     pin = _pin_for(url.value, options) if url.value.startswith("wss:") else None
-    return _target(url, found, pin)
+    return _target(url, found, pin, {})
 
 
 def _pin_for(url: str, options: GatewayOptions) -> str | None:
@@ -129,7 +129,8 @@ def _from_source(
         pin = _pin(source)
         if pin and not url.value.startswith("wss:"):
             raise ConfigError(f"{source.name(_FINGERPRINT)} needs a wss:// URL in {_REMOTE_URL}.")
-        return _target(url, explicit or credentials.for_remote(source), pin)
+        headers = credentials.for_proxy(source, url.value)
+        return _target(url, explicit or credentials.for_remote(source), pin, headers)
     if mode == "remote":
         raise ConfigError(
             f"{source.name('gateway.mode')} is remote, but {_REMOTE_URL} is not set there."
@@ -138,7 +139,7 @@ def _from_source(
     tls = source.flag("gateway.tls.enabled")
     url = Found(f"{'wss' if tls else 'ws'}://127.0.0.1:{port.value}", port.source)
     pin = _certificate_pin(source, installation) if tls else None
-    return _target(url, explicit or credentials.for_local(source), pin)
+    return _target(url, explicit or credentials.for_local(source), pin, {})
 
 
 def _port(source: Source, installation: Installation | None) -> Found:
@@ -194,11 +195,13 @@ def _checked(url: Found, environment: Environment) -> Found:
     return Found(address, url.source)
 
 
-def _target(url: Found, found: Credentials, pin: str | None) -> GatewayTarget:
+def _target(
+    url: Found, found: Credentials, pin: str | None, headers: dict[str, str]
+) -> GatewayTarget:
     secrets = {kind: item.value for kind, item in found.items()}
     parts = urlsplit(url.value)
     in_url = [unquote(parts.password or ""), *(value for _, value in parse_qsl(parts.query))]
-    for secret in (*secrets.values(), parts.password or "", *in_url):
+    for secret in (*secrets.values(), *headers.values(), parts.password or "", *in_url):
         trace.hide(secret)
     return GatewayTarget(
         url=url.value,
@@ -207,4 +210,5 @@ def _target(url: Found, found: Credentials, pin: str | None) -> GatewayTarget:
         password=secrets.get("password"),
         credential_source=" and ".join(item.source for item in found.values()) or None,
         tls_fingerprint=pin,
+        headers=headers,
     )

@@ -27,6 +27,8 @@ class GatewayTarget(Struct, frozen=True, kw_only=True):
     credential_source: str | None = None
     tls_fingerprint: str | None = None
     """SHA-256 of the certificate, in lower-case hex."""
+    headers: dict[str, str] = {}
+    """Secrets for a proxy in front of the Gateway, to send with the upgrade request."""
 
     @property
     def display_url(self) -> str:

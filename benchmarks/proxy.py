@@ -108,7 +108,8 @@ async def beside_acpbox(home):
 async def warm_beside_cold(home):
     """Each request is a new conversation; only the first has to start the agent."""
     with contextlib.closing(Model()) as model:
-        with ServerProcess(home, env=AGENTS[REAL_AGENT].environment(home, model.url)) as server:
+        env = AGENTS[REAL_AGENT].environment(home, model.url)
+        with ServerProcess(home, env=env) as server:
             times = []
             for _ in range(1 + WARM_REQUESTS):
                 prompt = model.script("Pong")

@@ -14,6 +14,7 @@ from crosstie.errors import (
     RateLimitError,
     UnavailableError,
     UnknownAgentError,
+    UnsupportedError,
 )
 
 AUTO = "auto"
@@ -31,8 +32,6 @@ _PROVIDERS = (
 class Target(NamedTuple):
     name: str
     """An agent's id, with its variant."""
-    is_guess: bool = False
-    """The variant is a provider's model name, which the agent need not have."""
 
     @property
     def agent(self) -> str:
@@ -87,8 +86,9 @@ def all_failed(model: str, failures: Mapping[str, CrosstieError]) -> CrosstieErr
     if limits := [error for error in errors if isinstance(error, RateLimitError)]:
         waits = [limit.retry_after for limit in limits if limit.retry_after is not None]
         return RateLimitError(message, min(waits, default=None))
-    if all(isinstance(error, NotInstalledError) for error in errors):
-        return NotInstalledError(message)
+    for kind in (NotInstalledError, UnsupportedError):
+        if all(isinstance(error, kind) for error in errors):
+            return kind(message)
     return UnavailableError(message)
 
 
@@ -98,5 +98,6 @@ def _targets(name: str) -> list[Target]:
     except UnknownAgentError:
         for pattern, agent in _PROVIDERS:
             if found := pattern.fullmatch(name):
-                return [Target(f"{agent}/{found[1]}", is_guess=True), Target(agent)]
+                # The agent need not have that very model.
+                return [Target(f"{agent}/{found[1]}"), Target(agent)]
     raise UnknownAgentError(f"Unknown model: {name}. GET /v1/models lists the agents and routes.")

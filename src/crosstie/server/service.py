@@ -8,7 +8,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from crosstie.errors import ConfigError, CrosstieError, UnavailableError
+from crosstie.errors import ConfigError, CrosstieError, UnavailableError, UnsupportedError
 from crosstie.process import Child
 from crosstie.server.dialects.stored import StoredResponses
 from crosstie.server.failures import HttpError
@@ -116,6 +116,8 @@ class Service:
             self._deadlines.discard(deadline)
 
     def finished(self, request: Finished) -> None:
+        if pool := self._pools.get((request.agent or "").partition("/")[0]):
+            pool.tidy()
         for observer in self.observers:
             observer(request)
 
@@ -176,13 +178,13 @@ class Service:
             try:
                 return await attempt.run()
             except CrosstieError as error:
-                lacks_model = target.is_guess and not attempt.has_opened
-                can_fall = lacks_model or isinstance(error, UnavailableError | ConfigError)
-                if attempt.is_committed or not can_fall:
+                is_unfit = isinstance(error, UnavailableError | ConfigError | UnsupportedError)
+                if attempt.is_committed or (attempt.has_opened and not is_unfit):
                     raise
                 log.info("%s cannot answer: %s", target.name, error)
                 failures[target.name] = error
-                if not isinstance(error, QueueFullError):
+                is_too_much = attempt.has_opened and isinstance(error, UnsupportedError)
+                if not is_too_much and not isinstance(error, QueueFullError):
                     self.router.rest(target, error)
         raise all_failed(request.model, failures)
 

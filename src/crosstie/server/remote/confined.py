@@ -1,5 +1,6 @@
 """A back end as a remote ACP client may use it: within the server's workspace and permissions."""
 
+import math
 import re
 import time
 from collections.abc import Sequence
@@ -12,14 +13,15 @@ from crosstie.acp.content import block_text
 from crosstie.acp.updates import text_block
 from crosstie.acp.values import as_object, as_objects, as_text
 from crosstie.backend import Backend, Capabilities, Host, Session, SessionOptions
-from crosstie.errors import NotFoundError, UnavailableError, UnsupportedError, UsageError
+from crosstie.errors import NotFoundError, RateLimitError, UnsupportedError, UsageError
 from crosstie.permissions import REQUEST_PERMISSION, Permissions
 from crosstie.process import Child
 from crosstie.server.model import new_id
 from crosstie.server.service import Service
 from crosstie.server.text.transcript import is_command
 
-MAX_SESSIONS = 16  # on one connection
+MAX_PROCESSES = 16  # sessions on one connection, where each holds a process
+MAX_SHARED = 256  # the same where they share one
 MAX_REMEMBERED = 10_000  # sessions that remote clients can list and reopen
 
 # The client's files and terminals are on another host than the agent's folder.
@@ -43,10 +45,13 @@ class ConfinedBackend(Backend):
         self._remembered = remembered
         self._inner = service.workspace.open_backend(name)
         self._sessions: set[_Session] = set()
+        self._most = MAX_PROCESSES
 
     async def start(self, client_capabilities: Json) -> Capabilities:
         lent = {k: v for k, v in _without_meta(client_capabilities).items() if k not in _NOT_LENT}
-        return replace(await self._inner.start(lent), auth_methods=())
+        offered = await self._inner.start(lent)
+        self._most = MAX_SHARED if offered.shared_process else MAX_PROCESSES
+        return replace(offered, auth_methods=())
 
     async def new_session(self, options: SessionOptions, host: Host) -> Session:
         return await self._open(options, host)
@@ -81,13 +86,20 @@ class ConfinedBackend(Backend):
         if (self._agent, session_id) not in self._remembered:
             raise NotFoundError("No such session was opened through this server since it started.")
 
+    async def _make_room(self) -> None:
+        """Editors seldom close a session, and another Crosstie keeps many for follow-ups."""
+        while len(self._sessions) >= self._most:
+            oldest = min(self._sessions, key=lambda session: session.idle_since)
+            if oldest.idle_since == math.inf:
+                raise RateLimitError(f"{self._most} sessions are busy. Wait for one.")
+            await oldest.close()
+
     async def _open(
         self, options: SessionOptions, host: Host, session_id: str = "", replay: bool = False
     ) -> Session:
-        if len(self._sessions) >= MAX_SESSIONS:
-            raise UnavailableError(f"{MAX_SESSIONS} sessions are open. Close one first.")
         workspace = self._service.workspace
         servers = list(map(_checked_server, options.mcp_servers))
+        await self._make_room()
         allowed = SessionOptions(
             cwd=workspace.claim(options.cwd),
             additional_directories=list(filter(workspace.holds, options.additional_directories)),
@@ -120,6 +132,7 @@ class _Session(Session):
     ) -> None:
         self.agent = agent
         self.opened_at = time.time()
+        self.idle_since = math.inf
         self._handle = new_id("conv_")
         self._service = service
         self._folder = folder
@@ -130,7 +143,7 @@ class _Session(Session):
         siblings.add(self)
 
     def attach(self, inner: Session) -> None:
-        self.id, self._inner = inner.id, inner
+        self.id, self._inner, self.idle_since = inner.id, inner, time.monotonic()
         self._service.remote_sessions[self._handle] = self
 
     def forget(self) -> None:
@@ -151,8 +164,14 @@ class _Session(Session):
 
     async def prompt(self, blocks: Sequence[Json], meta: Json | None = None) -> Json:
         blocks = [_without_meta(block) for block in blocks]
-        with self._service.admitted():
-            return await self._inner.prompt(_inert(blocks) if self._is_limited else blocks)
+        if self not in self._siblings:
+            raise NotFoundError("The session was not found: the server has closed it. Load it.")
+        self.idle_since = math.inf
+        try:
+            with self._service.admitted():
+                return await self._inner.prompt(_inert(blocks) if self._is_limited else blocks)
+        finally:
+            self.idle_since = time.monotonic()
 
     async def cancel(self) -> None:
         await self._inner.cancel()
@@ -169,6 +188,7 @@ class _Session(Session):
         return self._offered(await self._inner.set_config_option(config_id, value))
 
     async def close(self) -> None:
+        self._siblings.discard(self)
         try:
             await self._inner.close()
         finally:

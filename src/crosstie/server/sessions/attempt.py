@@ -9,6 +9,7 @@ from crosstie.errors import (
     ConnectionLostError,
     NotFoundError,
     NotLoggedInError,
+    SessionNotAliveError,
     UnsupportedError,
 )
 from crosstie.server.model import Ending, Message, Request
@@ -18,7 +19,6 @@ from crosstie.server.sessions.loops import LoopGuard
 from crosstie.server.sessions.pool import Pool
 from crosstie.server.text import transcript
 from crosstie.server.text.answer import Answer
-from crosstie.server.text.backlog import MAX_ANSWER_CHARACTERS, too_long
 from crosstie.server.text.schemas import FaultyAnswerError
 
 
@@ -53,7 +53,6 @@ class Attempt:
         self._output = output
         self._answer = Answer(request, tools_by_prompt=False)
         self._said: list[str] = []
-        self._heard = 0
         self._needs_gap = False
 
     async def run(self) -> Ending:
@@ -73,9 +72,6 @@ class Attempt:
         return self._answer.stop_sequence is not None
 
     def hear(self, kind: str, text: str) -> None:
-        self._heard += len(text)
-        if self._heard > MAX_ANSWER_CHARACTERS:
-            raise too_long()
         if kind == THOUGHT:
             self._write(kind, "" if self.has_enough else text)
             return
@@ -118,7 +114,7 @@ class Attempt:
             said = Message("assistant", [text_block("".join(self._said))], ending.calls)
             self._pool.keep(conversation, self._prints.after(said))
         if was_new:
-            self._pool.stock(conversation, self._request, self._prints)
+            self._pool.order_spare(conversation, self._request, self._prints)
         return ending
 
     async def _checked_reply(self, conversation: Conversation) -> Ending:
@@ -154,9 +150,15 @@ class Attempt:
         self._answer = Answer(self._request, tools_by_prompt=conversation.tools_by_prompt)
         choice = self._request.tool_choice
         with self._loops.watching(conversation, prompt):
-            if conversation.awaited:
-                return await conversation.resume(results, demands, choice, self)
-            return await conversation.prompt(prompt, choice, self)
+            try:
+                if conversation.awaited:
+                    return await conversation.resume(results, demands, choice, self)
+                return await conversation.prompt(prompt, choice, self)
+            except ConnectionLostError as error:
+                # An agent that may write can have done so without a word before it was lost.
+                was_sent = not isinstance(error, SessionNotAliveError)
+                self.is_committed |= was_sent and self._pool.may_write
+                raise
 
     def _finished(self, ending: Ending) -> Ending:
         whole = ending.finish in ("end", "tool_calls") and not self.has_enough

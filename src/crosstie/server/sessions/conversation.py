@@ -29,6 +29,7 @@ CLOSE_SECONDS = 10  # for each further step in closing a session
 LISTING_SECONDS = 20  # for the agent to fetch the client's tools
 GATHER_SECONDS = 0.1  # of silence after a tool call, before it is taken for the last of its batch
 
+_OWN_TOOL = "own_tool"  # marks the place in a backlog at which the agent used one
 _FINISHES: dict[object, Finish] = {
     "max_tokens": "length",
     "max_turn_requests": "length",
@@ -43,7 +44,7 @@ class Listener(Protocol):
     def has_enough(self) -> bool: ...
 
     def hear(self, kind: str, text: str) -> None:
-        """Take a chunk of text or thought. An error ends the reply."""
+        """Take text or thought. An error ends the reply."""
 
     def tool_used(self) -> None:
         """The agent has turned to one of its own tools."""
@@ -80,7 +81,6 @@ class Conversation:
         self._permissions = Permissions(policy, folder)
         self._toolbox = Toolbox((), self._changed)
         self._client_calls: set[str] = set()  # the ids of their tool cards
-        self._listener: Listener | None = None
         self._unheard = Backlog()
         self._joiners: defaultdict[str, EmojiJoiner] = defaultdict(EmojiJoiner)
         self._failure: CrosstieError | None = None
@@ -148,7 +148,6 @@ class Conversation:
     def fail(self, error: CrosstieError) -> None:
         """End the reply that is under way, or else make the session unfit for a follow-up."""
         self._failure = self._failure or error
-        self._listener = None
         self._changed()
 
     async def close(self) -> None:
@@ -176,15 +175,14 @@ class Conversation:
     async def update(self, update: Json) -> None:
         kind = update.get("sessionUpdate")
         if kind in (MESSAGE, THOUGHT):
-            if (text := chunk_text(update, kind)) and (text := self._joiners[kind].feed(text)):
-                self._deliver(kind, text)
+            if text := chunk_text(update, kind):
+                self._note(kind, text)
         elif kind in ("tool_call", "tool_call_update"):
             self._permissions.observe(update)
             if self._toolbox.owns(update):
                 self._client_calls.add(str(update.get("toolCallId")))
             if str(update.get("toolCallId")) not in self._client_calls:
-                if self._listener:
-                    self._listener.tool_used()
+                self._note(_OWN_TOOL)
             elif self.awaited and update.get("status") == "failed":
                 self.fail(AgentError("The agent stopped waiting for a tool's result."))
         elif kind == "notice" and update.get("severity") != "info":
@@ -198,8 +196,7 @@ class Conversation:
             return deny(params)
         if self._toolbox.owns(call):
             return allow(params)
-        if self._listener:
-            self._listener.tool_used()
+        self._note(_OWN_TOOL)
         return await self._permissions.answer(params)
 
     async def _open(self, request: Request) -> None:
@@ -233,27 +230,22 @@ class Conversation:
         return fetched
 
     async def _follow(self, turn: asyncio.Task[Json], choice: ToolChoice, to: Listener) -> Ending:
-        self._listener = to
         self._toolbox.begin_reply(choice)
-        try:
-            for kind, text in self._unheard.take():
-                self._deliver(kind, text)
-            while True:
-                self._wake.clear()
-                if failure := self._failure or self._toolbox.failure:
-                    raise failure
-                if turn.done():
-                    return self._ending(turn)
-                if to.has_enough:
-                    return Ending()
-                if not self._toolbox.unreported:
-                    await self._wake.wait()
-                elif not await _within(GATHER_SECONDS, self._wake.wait()):
-                    calls = self._toolbox.report()
-                    self.awaited = frozenset(call.id for call in calls)
-                    return Ending("tool_calls", calls)
-        finally:
-            self._listener = None
+        while True:
+            self._wake.clear()
+            self._tell(to)
+            if to.has_enough and not turn.done():
+                return Ending()
+            if failure := self._failure or self._toolbox.failure:
+                raise failure
+            if turn.done():
+                return self._ending(turn)
+            if not self._toolbox.unreported:
+                await self._wake.wait()
+            elif not await _within(GATHER_SECONDS, self._wake.wait()):
+                calls = self._toolbox.report()
+                self.awaited = frozenset(call.id for call in calls)
+                return Ending("tool_calls", calls)
 
     def _ending(self, turn: asyncio.Task[Json]) -> Ending:
         if turn.cancelled():
@@ -264,16 +256,21 @@ class Conversation:
         finish = _FINISHES.get(str(reason), "end")
         return Ending(finish, usage=Usage.from_acp(turn.result().get("usage")))
 
-    def _deliver(self, kind: str, text: str) -> None:
-        try:
-            if self._listener:
-                self._listener.hear(kind, text)
-                if self._listener.has_enough or self._toolbox.unreported:
-                    self._wake.set()
-            elif self.awaited and not self._failure:
+    def _note(self, kind: str, text: str = "") -> None:
+        """All that arrives in one read is joined here, and then shaped and sent only once."""
+        if self._turn and not self._failure:
+            try:
                 self._unheard.add(kind, text)
-        except CrosstieError as error:
-            self.fail(error)
+            except AgentError as error:
+                self.fail(error)
+            self._wake.set()
+
+    def _tell(self, listener: Listener) -> None:
+        for kind, text in self._unheard.take():
+            if kind == _OWN_TOOL:
+                listener.tool_used()
+            elif text := self._joiners[kind].feed(text):
+                listener.hear(kind, text)
 
     def _changed(self) -> None:
         self._wake.set()

@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any
 
-from crosstie.errors import AgentError, RateLimitError
+from crosstie.errors import AgentError, ConfigError, RateLimitError
 from crosstie.server.model import Request
 from crosstie.server.sessions.conversation import Conversation
 from crosstie.server.sessions.fingerprints import Fingerprints
@@ -33,6 +33,7 @@ class Pool:
 
     def __init__(self, agent: str, settings: Settings, workspace: Workspace, toolboxes: Toolboxes):
         self.conversations: set[Conversation] = set()
+        self.may_write = settings.permissions == "all"
         self._agent = agent
         self._settings = settings
         self._workspace = workspace
@@ -40,7 +41,10 @@ class Pool:
         self._slots = asyncio.Semaphore(settings.max_parallel)
         self._requests = 0
         self._workers: list[Worker] = []
-        self._kept: list[Conversation] = []  # oldest first
+        self._idle: dict[Conversation, None] = {}  # oldest first, as is the next
+        self._parked: dict[Conversation, None] = {}
+        self._last_setup = b""
+        self._ordered: tuple[str, Request, Fingerprints] | None = None
         self._spare: Conversation | None = None
         self._closing: set[asyncio.Task[None]] = set()
 
@@ -60,9 +64,9 @@ class Pool:
     def state_of(self, conversation: Conversation) -> str:
         if conversation is self._spare:
             return "spare"
-        if conversation in self._kept:
-            return "parked" if conversation.awaited else "idle"
-        return "running"
+        if conversation in self._parked:
+            return "parked"
+        return "idle" if conversation in self._idle else "running"
 
     def is_waiting_for(self, name: str, prints: Fingerprints) -> bool:
         return any(each.awaited for each in self._continued(name, prints))
@@ -75,7 +79,7 @@ class Pool:
             default=None,
         )
         if found:
-            self._kept.remove(found)
+            self._withdraw(found)
         return found
 
     def open(self, name: str, request: Request, prints: Fingerprints) -> Conversation:
@@ -93,37 +97,43 @@ class Pool:
         self.conversations.add(conversation)
         return conversation
 
-    def stock(self, used: Conversation, request: Request, prints: Fingerprints) -> None:
-        """Have a process ready for the next request like this one, where each needs its own."""
-        if self._shares(used):
-            return
-        spare = self.open(used.worker.name, request, prints)
-        if self._spare:
-            self.discard(self._spare)
-        self._spare = spare
+    def order_spare(self, used: Conversation, request: Request, prints: Fingerprints) -> None:
+        """Have `tidy` open a session for the next request with this system prompt and these tools.
+
+        Where that takes no process, it is worth it only once they have come twice in a row.
+        """
+        if not self._shares(used) or prints.setup == self._last_setup:
+            self._ordered = used.worker.name, request, prints
+        self._last_setup = prints.setup
 
     def keep(self, conversation: Conversation, fingerprint: bytes) -> None:
         worker = conversation.worker
         conversation.fingerprint = fingerprint
         conversation.last_used = worker.last_used = time.monotonic()
         worker.retired |= worker.turns >= self._settings.recycle_turns
-        self._kept.append(conversation)
-        alike = [each for each in self._kept if bool(each.awaited) == bool(conversation.awaited)]
-        limit = MAX_IDLE_SHARED if self._shares(conversation) else MAX_IDLE_PROCESSES
-        if len(alike) > max(limit, self._settings.max_parallel if conversation.awaited else 0):
-            self.discard(alike[0])
+        (self._parked if conversation.awaited else self._idle)[conversation] = None
         if worker.retired or conversation.is_spoilt:
             self.sweep()
+
+    def tidy(self) -> None:
+        """The work that a request leaves behind, which its reply should not wait for."""
+        for kept, least in ((self._idle, 0), (self._parked, self._settings.max_parallel)):
+            while kept and len(kept) > max(least, self._most_kept(oldest := next(iter(kept)))):
+                self.discard(oldest)
+        ordered, self._ordered = self._ordered, None
+        if ordered:
+            with contextlib.suppress(ConfigError):  # the request that needs a folder will say why
+                spare = self.open(*ordered)
+                if self._spare:
+                    self.discard(self._spare)
+                self._spare = spare
 
     def discard(self, conversation: Conversation) -> None:
         """Cancel its turn and close it, in the background. Safe to repeat."""
         if conversation not in self.conversations:
             return
         self.conversations.remove(conversation)
-        if conversation in self._kept:
-            self._kept.remove(conversation)
-        if conversation is self._spare:
-            self._spare = None
+        self._withdraw(conversation)
         self._in_background(self._close(conversation))
 
     def stop(self, conversation: Conversation) -> None:
@@ -133,7 +143,7 @@ class Pool:
     def sweep(self) -> None:
         """End what has expired, or can serve no further request."""
         expired = time.monotonic() - self._settings.idle_seconds
-        for each in [*self._kept, *filter(None, [self._spare])]:
+        for each in [*self._idle, *self._parked, *filter(None, [self._spare])]:
             if each.last_used < expired or not self._is_fit(each):
                 self.discard(each)
         unused = sorted((w for w in self._workers if not w.users), key=lambda w: -w.last_used)
@@ -143,6 +153,7 @@ class Pool:
                 self._in_background(worker.close())
 
     async def close(self) -> None:
+        self._ordered = None
         for worker in self._workers:
             worker.retired = True
         for conversation in list(self.conversations):
@@ -154,15 +165,24 @@ class Pool:
     def _continued(self, name: str, prints: Fingerprints) -> list[Conversation]:
         return [
             each
-            for each in self._kept
+            for each in ([*self._idle, *self._parked] if prints.replies else ())
             if each.fingerprint in prints.replies and each.worker.name == name
             if self._is_fit(each)
         ]
+
+    def _withdraw(self, conversation: Conversation) -> None:
+        self._idle.pop(conversation, None)
+        self._parked.pop(conversation, None)
+        if conversation is self._spare:
+            self._spare = None
 
     def _is_fit(self, conversation: Conversation) -> bool:
         """A retired process still finishes a turn that is parked."""
         in_service = bool(conversation.awaited) or not conversation.worker.retired
         return in_service and not conversation.is_spoilt
+
+    def _most_kept(self, like: Conversation) -> int:
+        return MAX_IDLE_SHARED if self._shares(like) else MAX_IDLE_PROCESSES
 
     def _shares(self, conversation: Conversation) -> bool:
         return self._settings.share_processes and conversation.worker.capabilities.shared_process

@@ -23,7 +23,7 @@ class Backlog:
     def add(self, kind: str, text: str) -> None:
         self._size += len(text) + (0 if kind == self._kind else RUN_COST)
         if self._size > MAX_ANSWER_CHARACTERS:
-            raise too_long()
+            raise AgentError(f"The answer is over {MAX_ANSWER_CHARACTERS:,} characters long.")
         if kind != self._kind or not self._runs:
             self._kind = kind
             self._runs.append((kind, io.StringIO(newline="")))
@@ -32,7 +32,3 @@ class Backlog:
     def take(self) -> list[tuple[str, str]]:
         runs, self._runs = self._runs, []
         return [(kind, text.getvalue()) for kind, text in runs]
-
-
-def too_long() -> AgentError:
-    return AgentError(f"The answer is over the limit of {MAX_ANSWER_CHARACTERS:,} characters.")

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import ipaddress
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from urllib.parse import quote
 
 from starlette.requests import ClientDisconnect
@@ -30,6 +30,7 @@ from crosstie.server.web.wire import (
 
 KEEP_ALIVE_SECONDS = 10
 STALL_SECONDS = 120  # for which a client may read nothing before it counts as gone
+MAX_DELTA_CHARACTERS = 8192  # many clients refuse a line of over 64 KiB
 CLIENT_LEFT = 499
 AGENT_HEADER = "x-crosstie-agent"
 
@@ -149,7 +150,7 @@ class _Exchange:
             await self._stream(_KEEP_ALIVE)
         elif not work.done():
             self._wake.clear()
-            await self._stream_events(dialect, self._new_events(dialect))
+            await self._catch_up(dialect)
 
     async def _finish(self, dialect: Dialect, work: asyncio.Task[Ending]) -> None:
         streams = dialect.request.stream
@@ -159,14 +160,15 @@ class _Exchange:
             if not self._is_streaming and not (streams and self._first_token is not None):
                 raise
             failure = failure_of(error)
-            events = self._new_events(dialect) + dialect.fail(failure)
-            await self._stream_events(dialect, events, last=True)
+            await self._catch_up(dialect)
+            await self._stream_events(dialect, dialect.fail(failure), last=True)
             self._status, self._error = failure.status, failure.message
             return
         self._usage = ending.usage
         if self._first_token is None and ending.calls:
             self._first_token = time.monotonic() - self._arrived
-        events = self._new_events(dialect) + dialect.end(ending)
+        await self._catch_up(dialect)
+        events = dialect.end(ending)
         if streams:
             await self._stream_events(dialect, events, last=True)
         else:
@@ -176,12 +178,18 @@ class _Exchange:
             await response(self._scope, self._receive, self._send)
         self._status = 200
 
-    def _new_events(self, dialect: Dialect) -> list[Json]:
-        events = [] if self._has_begun else dialect.begin(self.agent or dialect.request.model)
-        self._has_begun = True
+    async def _catch_up(self, dialect: Dialect) -> None:
+        for events in self._new_events(dialect):
+            if dialect.request.stream:
+                await self._stream_events(dialect, events)
+
+    def _new_events(self, dialect: Dialect) -> Iterator[list[Json]]:
+        if not self._has_begun:
+            self._has_begun = True
+            yield dialect.begin(self.agent or dialect.request.model)
         for kind, text in self._backlog.take():
-            events += dialect.update(chunk(kind, text))
-        return events
+            for at in range(0, len(text), MAX_DELTA_CHARACTERS):
+                yield dialect.update(chunk(kind, text[at : at + MAX_DELTA_CHARACTERS]))
 
     async def _stream_events(
         self, dialect: Dialect, events: list[Json], *, last: bool = False

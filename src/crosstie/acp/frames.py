@@ -53,6 +53,7 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not JSON")
 
 
+_decode_quickly = msgspec.json.Decoder().decode
 _decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
 _encode = msgspec.json.Encoder().encode
 # Some line readers also split at U+0085, U+2028 and U+2029, and terminals obey the C1 controls.
@@ -61,7 +62,11 @@ _UNSAFE_RAW = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]")
 
 def decode(frame: bytes | str) -> Any:
     """Parse one frame. Raises ValueError for anything that is not JSON in UTF-8."""
-    text = frame if isinstance(frame, str) else frame.decode()
+    try:
+        return _decode_quickly(frame)
+    except (ValueError, RecursionError):
+        # Only `json` takes the half emoji that JavaScript peers send.
+        text = frame if isinstance(frame, str) else frame.decode()
     try:
         return _decode(text.removeprefix("\ufeff"))
     except RecursionError:

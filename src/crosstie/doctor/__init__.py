@@ -35,6 +35,8 @@ async def examine(options: GatewayOptions, progress: Callable[[list[str]], None]
             check.fail(
                 f"No answer within {CHECK_SECONDS} s. Start it by hand to see what it awaits."
             )
+        except Exception as error:  # the other checks are still worth having
+            check.fail(f"The check itself failed, which is a fault in Crosstie: {error!r}")
         running.remove(check)
         progress([check.name for check in running])
         return check

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from crosstie import __version__
 from crosstie.backend import GatewayOptions
 from crosstie.cli import command_parser
 from crosstie.cli.acp import gateway_options
@@ -19,6 +20,7 @@ from tests.support.tty import CTRL_D, in_terminal
 NOT_FOR_THE_BRIDGE = (
     "crosstie.server starlette uvicorn httptools prometheus_client http.server"
     " mcp pydantic jsonschema rich prompt_toolkit tomlkit crosstie.manager"
+    " http.client email zipfile"
 )
 
 
@@ -106,3 +108,16 @@ async def test_the_bridge_loads_no_http_server_and_no_other_front(agent, home, p
     loaded = set(editor.stderr.rpartition("loaded ")[2].split())
     assert "crosstie.bridge" in loaded
     assert not loaded.intersection(NOT_FOR_THE_BRIDGE.split())
+
+
+def test_a_deferred_module_works_once_it_is_used():
+    program = """if True:
+        from crosstie.cli.deferred import defer
+        defer("importlib.metadata")
+        import importlib.metadata as held, sys
+        assert "email" not in sys.modules
+        from importlib.metadata import version
+        assert version is held.version is sys.modules["importlib.metadata"].version
+        print(version("crosstie"))
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == f"{__version__}\n"

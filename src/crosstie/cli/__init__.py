@@ -4,6 +4,7 @@ A module offers `configure(parser)` and `run(arguments) -> exit status`.
 """
 
 import argparse
+import gc
 import importlib
 import logging
 import os
@@ -18,6 +19,7 @@ from crosstie.terminal.text import printable as printable
 EXIT_FAILURE = 1
 EXIT_USAGE = 2
 EXIT_INTERRUPT = 130
+OBJECTS_PER_COLLECTION = 50_000  # at the usual 700, a start spends 5% of its time collecting
 
 COMMANDS = {
     "acp": ("acp", "Serve an agent to an editor, over ACP on stdin and stdout"),
@@ -33,6 +35,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     _fill_closed_streams()
     command, rest = _split_command(list(sys.argv[1:] if argv is None else argv))
     try:

@@ -12,6 +12,7 @@ from crosstie import bridge, catalog, trace
 from crosstie.acp.stdio import StdioTransport
 from crosstie.backend import Backend, GatewayOptions
 from crosstie.bridge.capabilities import LOGIN_FLAG
+from crosstie.cli.deferred import defer
 from crosstie.cli.signals import TERMINATION, until_signal
 from crosstie.errors import CrosstieError
 
@@ -86,6 +87,9 @@ def gateway_options(arguments: argparse.Namespace) -> GatewayOptions:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    # websockets imports these for its development builds and for proxies: an eighth of our start.
+    defer("importlib.metadata")
+    defer("urllib.request")
     options = gateway_options(arguments)
     for name in ("token", "password"):
         if secret := getattr(options, name):

@@ -67,6 +67,8 @@ class Launch(Struct, frozen=True, kw_only=True):
     cwd: str | None = None
     own_tools: bool = True
     """False turns off the agent's own tools, mentions and commands, as far as it allows."""
+    mentions: bool = True
+    """False keeps a prompt's `@path`, `/command` and `!command` plain text, even with own tools."""
     on_child: Callable[[Child], None] | None = None
     """Called with each process as it starts, before any of its output is read."""
 

@@ -50,7 +50,7 @@ class GatewayBackend(Backend):
     def __init__(self, options: GatewayOptions, launch: Launch, agent_id: str | None) -> None:
         self._options = options
         self._agent_id = agent_id
-        self._own_tools = launch.own_tools
+        self._launch = launch
         self._operator = Operator(options)
         presets = {} if launch.own_tools else {"permissionMode": "read-only"}
         self._directory = Directory(self._operator, agent_id, presets)
@@ -120,7 +120,7 @@ class GatewayBackend(Backend):
             await status.replay(tools_cwd)
         await self._free_from_dead_node(found.row, host)
         loan = self._loan(status.key, options, host)
-        if found.cwd_trouble and self._own_tools:
+        if found.cwd_trouble and self._launch.own_tools:
             await host.update(_cwd_notice(found, tools_cwd, lent=bool(loan and loan.editor_tools)))
         if self._options.provenance != "off" and not admin:
             log.warning("Provenance is left out, as it needs the scope %s.", ADMIN)
@@ -129,7 +129,7 @@ class GatewayBackend(Backend):
             tools_cwd=tools_cwd,
             prefix_cwd=wish.prefix_cwd,
             provenance=self._options.provenance,
-            commands=self._own_tools,
+            commands=self._launch.own_tools and self._launch.mentions,
             forms=isinstance(as_object(self._client.get("elicitation")).get("form"), dict),
         )
         session = GatewaySession(

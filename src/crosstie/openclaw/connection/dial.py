@@ -36,6 +36,7 @@ async def dial(target: GatewayTarget) -> ClientConnection:
             target.url,
             ssl=_tls_context(target),
             create_connection=Pinned,
+            additional_headers=target.headers,
             proxy=None,
             compression=None,
             user_agent_header=f"crosstie/{__version__}",

@@ -131,6 +131,11 @@ def connect_params(
     }
 
 
+def pasteable(request_id: str) -> str:
+    """For a command that the user will paste into a shell."""
+    return request_id if request_id.replace("-", "").replace("_", "").isalnum() else "REQUEST"
+
+
 def where(target: GatewayTarget) -> str:
     return f"Gateway at {target.display_url} (from {target.url_source})"
 
@@ -142,9 +147,7 @@ def explain_refusal(error: CallError, target: GatewayTarget, source: str | None)
     if code == "PROTOCOL_MISMATCH":
         return wrong_protocol(target, as_count(error.details.get("expectedProtocol")))
     if code in ("PAIRING_REQUIRED", "NOT_PAIRED"):
-        request = as_text(error.details.get("requestId"))
-        # The user will paste this command into a shell.
-        request = request if request.replace("-", "").replace("_", "").isalnum() else "--latest"
+        request = pasteable(as_text(error.details.get("requestId")))
         cause = f"wants this device paired ({as_text(error.details.get('reason')) or 'not-paired'})"
         remedy = f"On its host, run `openclaw devices approve {request}`, then try again."
         step = "pairing"

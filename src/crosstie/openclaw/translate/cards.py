@@ -109,7 +109,8 @@ class Cards:
             "kind": _KIND_OF.get(call.name, "other"),
             "rawInput": call.arguments,
         }
-        if not path or path.startswith("~") or "://" in path:
+        # The editor's own tools give their location themselves, as their folder may be another.
+        if not path or path.startswith("~") or "://" in path or call.name.startswith("editor_"):
             return head
         line = as_count(call.arguments.get("offset"))
         return {**head, "locations": [_location(absolute(path, self._cwd), line)]}

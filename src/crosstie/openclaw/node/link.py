@@ -131,13 +131,13 @@ class NodeLink(Link):
         }
 
     def _take(self, event: Event) -> None:
+        invoke_id = as_text(event.payload.get("invokeId"))
         if event is CONNECTED and self._published:
             self._operator.errand(through_outage(self.publish, OUTAGE_SECONDS))
         elif event.name == "node.invoke.request" and (socket := self.current):
             self._begin(socket, event.payload)
-        elif event.name == "node.invoke.cancel":
-            if call := self._calls.get(as_text(event.payload.get("invokeId"))):
-                call.cancel()
+        elif event.name == "node.invoke.cancel" and (call := self._calls.get(invoke_id)):
+            call.cancel()
 
     def _begin(self, socket: Socket, request: Json) -> None:
         call_id = as_text(request.get("id"))

@@ -8,10 +8,11 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import anyio
+import httpx2
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from mcp import types
 from mcp.client.sse import sse_client
-from mcp.client.streamable_http import create_mcp_http_client, streamable_http_client
+from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from crosstie.acp import Json
@@ -22,7 +23,8 @@ from crosstie.process import Child, inherited_environment
 
 log = logging.getLogger(__name__)
 
-IDLE_STREAM_SECONDS = 7 * 24 * 3600  # an SSE server says nothing while its tools are not used
+CONNECT_SECONDS = 30
+IDLE_STREAM_SECONDS = 7 * 24 * 3600  # a server says nothing while its tools are not used
 EXIT_SECONDS = 1  # for a server that has closed its output to give its exit status
 
 
@@ -41,7 +43,9 @@ async def transport(
         if kind == "stdio" and as_text(entry.get("command")):
             opening = _stdio(entry, cwd, on_end)
         elif kind == "http" and url:
-            client = await stack.enter_async_context(create_mcp_http_client(headers))
+            timeout = httpx2.Timeout(CONNECT_SECONDS, read=IDLE_STREAM_SECONDS)
+            client = httpx2.AsyncClient(headers=headers, timeout=timeout)
+            await stack.enter_async_context(client)
             opening = streamable_http_client(url, http_client=client, max_sse_event_size=limit)
         elif kind == "sse" and url:
             opening = sse_client(

@@ -32,10 +32,6 @@ class Reply(NamedTuple):
     def text(self):
         return "".join(part.get("content") or "" for part in self.parts)
 
-    @property
-    def failed(self):
-        return self.status != 200 or any("error" in event for event in self.events)
-
 
 class _Collector:
     def __init__(self):

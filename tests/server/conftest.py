@@ -1,10 +1,19 @@
+import asyncio
 import contextlib
+import types
 
 import pytest
 
 from crosstie import catalog
 from tests.server.fakes import FakeAgent, FakeCatalog
 from tests.server.running import start_server
+
+
+@pytest.fixture(autouse=True)
+def hurried_uvicorn(monkeypatch):
+    """Its pauses of 0.1 s on the way out would take most of each test's time."""
+    hurried = {**vars(asyncio), "sleep": lambda seconds: asyncio.sleep(seconds / 20)}
+    monkeypatch.setattr("uvicorn.server.asyncio", types.SimpleNamespace(**hurried))
 
 
 @pytest.fixture

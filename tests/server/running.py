@@ -14,8 +14,19 @@ from crosstie.server.web.listener import listen, local_url, serving
 from tests.server.process import KEY
 
 CHAT, RESPONSES, MESSAGES = PATHS = ("/v1/chat/completions", "/v1/responses", "/v1/messages")
+PNG = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAA"
+    "DUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 WEATHER = {"type": "function", "function": {"name": "weather", "parameters": CITY}}
+
+
+TOOLS = {
+    CHAT: WEATHER,
+    RESPONSES: {"type": "function", "name": "weather", "parameters": CITY, "strict": False},
+    MESSAGES: {"name": "weather", "input_schema": CITY},
+}
 
 
 def user(content):
@@ -38,6 +49,12 @@ def body_for(path, text="hi", **fields):
 def events_of(response):
     lines = [line[6:] for line in response.text.split("\n") if line.startswith("data: ")]
     return [json.loads(line) for line in lines if line != "[DONE]"]
+
+
+def error_of(response, status):
+    """The message of an error that must have this status."""
+    assert response.status_code == status, response.text
+    return response.json()["error"]["message"]
 
 
 class Clients:
@@ -75,7 +92,10 @@ class Clients:
         assert response.status_code == 200, response.text
         return response.json()["choices"][0]["message"]
 
-    async def close(self):
+    def states(self):
+        return [session.state for session in self.service.sessions() if session.state != "spare"]
+
+    async def aclose(self):
         await self.http.aclose()
         await self._for_sdks.aclose()
 
@@ -90,4 +110,4 @@ async def start_server(**settings):
                 service.observers.append(clients.finished.append)
                 yield clients
         finally:
-            await clients.close()
+            await clients.aclose()

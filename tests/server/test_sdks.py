@@ -14,21 +14,16 @@ from crosstie.errors import AgentError, RateLimitError
 from tests.server.fakes import raises, says
 from tests.server.running import (
     CHAT,
-    CITY,
     MESSAGES,
     PATHS,
     RESPONSES,
+    TOOLS,
     WEATHER,
     body_for,
     events_of,
     user,
 )
 
-TOOLS = {
-    CHAT: WEATHER,
-    RESPONSES: {"type": "function", "name": "weather", "parameters": CITY, "strict": False},
-    MESSAGES: {"name": "weather", "input_schema": CITY},
-}
 TYPES = {
     CHAT: (ChatCompletion, ChatCompletionChunk),
     RESPONSES: (Response, ResponseStreamEvent),
@@ -112,8 +107,8 @@ async def test_messages_stream_helper(server, agent):
 
 async def test_chat_parallel_calls_have_indexes_and_one_finish_reason(server, agent):
     agent.script = two_cities
-    request = {"model": "claude", "tools": [{**WEATHER}], "messages": [user("hi")]}
-    request["tools"][0]["function"] = {**WEATHER["function"], "strict": True}
+    strict = {**WEATHER, "function": {**WEATHER["function"], "strict": True}}
+    request = {"model": "claude", "tools": [strict], "messages": [user("hi")]}
     usage = {"include_usage": True}
     async with server.openai.chat.completions.stream(**request, stream_options=usage) as stream:
         choices = [c async for e in stream if e.type == "chunk" for c in e.chunk.choices]

@@ -234,7 +234,7 @@ class Conversation:
         while True:
             self._wake.clear()
             self._tell(to)
-            if to.has_enough and not turn.done():
+            if to.has_enough:
                 return Ending()
             if failure := self._failure or self._toolbox.failure:
                 raise failure

@@ -11,6 +11,7 @@ import signal
 import socket
 import sys
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from crosstie import bridge, catalog, trace
 from crosstie.cli import EXIT_INTERRUPT, printable
@@ -116,13 +117,14 @@ async def _drain(service: Service, signals: asyncio.Queue[int]) -> None:
 
 
 def _greeting(url: str, settings: Settings, key: Key, agents: list[str]) -> list[str]:
-    """A key is shown once, when it is made: later starts may be writing to a service's log."""
+    """An old key is shown only at a terminal, as stderr may be a service's log."""
     if key.file is None:
         about_key, shown = f"from {KEY_VARIABLE}", f"${KEY_VARIABLE}"
     elif key.is_new:
         about_key, shown = f"{key.value} (new, stored in {key.file})", key.value
     else:
         about_key, shown = f"stored in {key.file}", "$(crosstie serve --print-key)"
+    link = f"#key={quote(key.value, safe='')}" if key.is_new or sys.stderr.isatty() else ""
     model, prompt = ("auto", "Say hello") if agents else (catalog.DEMO, "help")
     body = json.dumps({"model": model, "messages": [{"role": "user", "content": prompt}]})
     return [
@@ -131,6 +133,7 @@ def _greeting(url: str, settings: Settings, key: Key, agents: list[str]) -> list
         f"  Workspace:  {settings.workspace or 'an empty folder'}",
         f"  Own tools:  {settings.permissions}",
         f"  API key:    {about_key}",
+        f"  Dashboard:  {url}/{link}",
         "Try it:",
         f'  curl {url}/v1/chat/completions -H "Authorization: Bearer {shown}"'
         f" -H 'Content-Type: application/json' -d '{body}'",

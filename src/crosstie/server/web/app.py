@@ -16,6 +16,7 @@ from starlette.types import ASGIApp
 from crosstie import catalog
 from crosstie.acp import Json
 from crosstie.errors import CrosstieError
+from crosstie.server.dashboard import PAGE_PATHS, Dashboard
 from crosstie.server.dialects.chat import Chat
 from crosstie.server.dialects.messages import Messages
 from crosstie.server.dialects.responses import Responses
@@ -28,10 +29,10 @@ from crosstie.server.web.exchange import AGENT_HEADER, CLIENT_LEFT, Endpoint
 from crosstie.server.web.guard import Guard, allowed_origins
 from crosstie.server.web.wire import error_response, json_response
 
-KEYLESS_PATHS = frozenset({"/healthz", mcp.PATH})
+KEYLESS_PATHS = frozenset({"/healthz", mcp.PATH, *PAGE_PATHS})
 
 
-def create_app(service: Service, key: str, serve_acp: ServeAcp) -> ASGIApp:
+def create_app(service: Service, key: str, serve_acp: ServeAcp, dashboard: Dashboard) -> ASGIApp:
     responses = functools.partial(Responses, stored=service.stored)
     routes: list[BaseRoute] = [
         Route("/v1/chat/completions", Endpoint(service, "chat", Chat), methods=["POST"]),
@@ -43,6 +44,7 @@ def create_app(service: Service, key: str, serve_acp: ServeAcp) -> ASGIApp:
         Route("/healthz", _health),
         Route(mcp.PATH, mcp.McpServer(service.toolboxes).handle, methods=["POST"]),
         WebSocketRoute("/acp/{name:path}", RemoteAcp(service, serve_acp).handle),
+        *dashboard.routes,
     ]
     app = Starlette(
         routes=routes,

@@ -11,6 +11,7 @@ import uvicorn
 
 from crosstie.acp.frames import MAX_FRAME_BYTES
 from crosstie.errors import ConfigError
+from crosstie.server.dashboard import Dashboard
 from crosstie.server.remote.endpoint import ServeAcp
 from crosstie.server.service import Service
 from crosstie.server.settings import Settings
@@ -58,9 +59,10 @@ async def serving(
     The socket listens until the very end, as a turn that is draining may still call a tool.
     """
     service = Service(settings, local_url(listener) + mcp.PATH)
+    dashboard = Dashboard(service)
     server = _Server(
         uvicorn.Config(
-            create_app(service, key, serve_acp),
+            create_app(service, key, serve_acp, dashboard),
             http="httptools",
             ws="websockets-sansio",
             ws_max_size=MAX_FRAME_BYTES,
@@ -80,7 +82,7 @@ async def serving(
         yield service
     finally:
         try:
-            await service.close()
+            await asyncio.gather(dashboard.close(), service.close())
         finally:
             server.should_exit = True
             await running

@@ -141,6 +141,11 @@ def test_a_broken_agent_can_be_mended_in_steps():
     assert config("unset", "agents.x.binary").status == 0
 
 
+def test_get_prints_a_table_as_the_keys_that_set_takes():
+    write(config_file(), FILE + '"gpt-4.1" = [{ a = 1 }]')
+    assert config("get", "routes").out == 'routes.best = ["x"]\nroutes."gpt-4.1" = [{a = 1}]\n'
+
+
 def test_get_shows_no_secret():
     write(
         config_file(),
@@ -172,6 +177,15 @@ def test_a_file_is_edited_however_it_was_saved(save):
     write(config_file(), save(FILE))
     assert config("set", "routes.other", "y").status == 0
     assert read_config() == tomllib.loads(FILE + 'other = ["y"]')
+
+
+@pytest.mark.parametrize(
+    "text", ["a." * 900_000 + "a = 1", "a = " + "[" * 33 + "]" * 33], ids=["key", "list"]
+)
+def test_a_file_that_is_nested_too_deeply_is_refused(text):
+    write(config_file(), text)
+    assert config("get").status == config("set", "serve.port", "1").status == 1
+    assert "nested too deeply" in config("get").err
 
 
 def test_a_file_that_does_not_parse_is_left_alone():

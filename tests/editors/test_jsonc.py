@@ -52,11 +52,12 @@ def test_removing_keeps_the_neighbours(before, after):
         ("\n[]", "line 2: expecting an object"),
         ('{"table": {},\n"table": {}}', 'line 2: "table" appears twice'),
         ('{\n"table": []}', 'line 2: "table" must hold an object'),
+        ('{\n\xa0"a": 1}', "no-break"),
         ("[" * 100_000, "too deep"),
         ('"\\' * 500_000, "line 1"),
         ("/*" * 3 + "/* " * 500_000, "line 1"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_mistake_names_its_line(text, cause):
     with pytest.raises(JsoncError, match=re.escape(cause)):

@@ -13,7 +13,7 @@ from tomlkit import TOMLDocument
 from crosstie import catalog
 from crosstie.cli import printable
 from crosstie.config import keys
-from crosstie.config.changes import parse_key, readings, set_value, unset_value, value_at
+from crosstie.config.changes import leaves, parse_key, readings, set_value, unset_value, value_at
 from crosstie.config.document import edit_config, read_config
 from crosstie.config.keys import Key, dotted
 from crosstie.config.masking import is_secret, masked
@@ -83,14 +83,16 @@ def _get(key: Key) -> None:
         _require_known(key)
         raise NotFoundError(f"{dotted(key)} is not set in {config_file()}.")
     value = masked(value, key)
-    if isinstance(value, dict):
-        for name in reversed(key):
-            value = {name: value}
-        text = tomlkit.dumps(value).strip()
-    else:
-        text = value if isinstance(value, str) else tomlkit.item([value]).as_string()[1:-1]
-    if text or key:
-        print(printable(text))
+    if not isinstance(value, dict):
+        print(printable(value if isinstance(value, str) else _as_toml(value)))
+        return
+    for inner, item in leaves(value, key):
+        print(printable(f"{dotted(inner)} = {_as_toml(item)}"))
+
+
+def _as_toml(value: Any) -> str:
+    # Within an array, a list of tables stays on one line.
+    return tomlkit.item([value]).as_string()[1:-1]
 
 
 def _set(key: Key, text: str) -> None:

@@ -5,6 +5,7 @@ import copy
 import json
 import re
 import tomllib
+from collections.abc import Iterator
 from typing import Any
 
 import tomlkit
@@ -46,6 +47,12 @@ def value_at(config: dict[str, Any], key: Key) -> Any:
     for name in key:
         value = value.get(name) if isinstance(value, dict) else None
     return value
+
+
+def leaves(table: dict[str, Any], key: Key = ()) -> Iterator[tuple[Key, Any]]:
+    """Every value that is no table, with its whole key."""
+    for name, item in table.items():
+        yield from leaves(item, (*key, name)) if isinstance(item, dict) else [((*key, name), item)]
 
 
 def set_value(document: TOMLDocument, key: Key, value: Any) -> None:
@@ -124,11 +131,6 @@ def _data(document: TOMLDocument) -> dict[str, Any]:
 
 def _require(document: TOMLDocument, expected: dict[str, Any]) -> None:
     """With dotted keys and scattered tables, tomlkit can put a key into the wrong table."""
-    if _leaves(_data(document)) != _leaves(expected):
+    found, wanted = ({k: repr(v) for k, v in leaves(data)} for data in (_data(document), expected))
+    if found != wanted:
         raise TOMLKitError
-
-
-def _leaves(value: Any, key: Key = ()) -> dict[Key, str]:
-    if not isinstance(value, dict):
-        return {key: repr(value)}
-    return {k: v for name, item in value.items() for k, v in _leaves(item, (*key, name)).items()}

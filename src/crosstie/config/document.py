@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from crosstie.config.files import locked, write_atomic
 from crosstie.config.paths import config_file
-from crosstie.config.text import MAX_FILE_BYTES, line_end, read_text
+from crosstie.config.text import MAX_FILE_BYTES, line_end, pasting_hint, read_text
 from crosstie.errors import ConfigError
 
 if TYPE_CHECKING:
     from tomlkit import TOMLDocument
+
+MAX_DEPTH = 32
+
+# tomllib's time and memory grow with the square of a key's parts, so such a key is refused first.
+_LONG_KEY = r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}"""
 
 
 def read_config() -> dict[str, Any]:
@@ -90,10 +96,23 @@ def _parse(text: str) -> dict[str, Any]:
     import tomllib
 
     try:
-        return tomllib.loads(text)
+        if re.search(_LONG_KEY, text):
+            raise RecursionError
+        return _shallow(tomllib.loads(text))
     except ValueError as error:
         is_escape = any(sign in str(error) for sign in ("'\\'", "hex value"))
+        line = re.search(r"at line (\d+)", str(error))
+        pasted = pasting_hint(text, int(line[1])) if line else ""
         hint = " Put a Windows path in single quotes." if is_escape else ""
-        raise ConfigError(f"{config_file()} is not valid TOML: {error}.{hint}") from None
+        raise ConfigError(f"{config_file()} is not valid TOML: {error}{pasted}.{hint}") from None
     except RecursionError:
         raise ConfigError(f"{config_file()} is nested too deeply.") from None
+
+
+def _shallow(value: Any, room: int = MAX_DEPTH) -> Any:
+    if isinstance(value, dict | list):
+        if not room:
+            raise RecursionError
+        for item in value.values() if isinstance(value, dict) else value:
+            _shallow(item, room - 1)
+    return value

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,6 +45,16 @@ def read_text_file(path: Path) -> TextFile | None:
 
 def line_end(text: str) -> str:
     return "\r\n" if "\r\n" in text else "\n"
+
+
+def pasting_hint(text: str, line: int) -> str:
+    """For a parser's error: web pages and word processors put in characters that look right."""
+    content = "".join(text.split("\n")[line - 1 : line])
+    if re.search("[\u201c\u201d\u2018\u2019]", content):
+        return " (it has curly quotes; type straight ones)"
+    if re.search("[\xa0\u200b\u202f\u3000]", content):
+        return " (it has a no-break or other unusual space; type the line again)"
+    return ""
 
 
 def _open_at_once(name: str, flags: int) -> int:

@@ -8,7 +8,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from crosstie.config.text import line_end
+from crosstie.config.text import line_end, pasting_hint
 
 Key = tuple[str, ...]
 
@@ -22,7 +22,7 @@ _DECODER = json.JSONDecoder()
 class JsoncError(ValueError):
     def __init__(self, text: str, offset: int, problem: str) -> None:
         line = text.count("\n", 0, offset) + 1
-        super().__init__(f"line {line}: {problem}")
+        super().__init__(f"line {line}: {problem}{pasting_hint(text, line)}")
 
 
 class _Member(NamedTuple):

@@ -81,13 +81,14 @@ def test_a_missing_variable_fails_closed(theirs):
     [
         ("{\n gateway: {\n  auth: {token: 'hunter22' oops}\n}}", "line 3"),
         ("{\n gateway: {\n  auth: {token: hunter22}\n}}", "line 3"),
+        ("{\n gateway: {auth: {token: \u201chunter22\u201d}}\n}", "line 2 .* curly quotes"),
         ("[1]", "must hold an object"),
         ("{gateway: 'hunter22'}", "gateway in .* must hold keys"),
         ("[" * 100_000, "nested too deeply"),
         ("{a:" * 100_000, "nested too deeply"),
         (" " * (2 * 1024 * 1024 + 1), "larger than 2 MiB"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_broken_file_is_named_and_not_quoted(theirs, text, cause):
     theirs(text)

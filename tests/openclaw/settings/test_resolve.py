@@ -129,6 +129,7 @@ def test_an_emptied_table_of_ours_names_no_gateway(theirs, ours):
         ("[gateway]\nurl = 'x'", "Did you mean gateway.remote.url?"),
         ("[gateway.remote]\ntls_fingerprint = 'x'", "Did you mean gateway.remote.tlsFingerprint?"),
         ("[gateway.remote]\ntoken = 123456", "gateway.remote.token must be text, in quotes"),
+        ("[gateway.remote]\ntoken =\xa0'123456'", "no-break"),
         ('[gateway.tls]\ncertPath = "C:\\tls\\new.pem"', "Windows path in single quotes"),
     ],
 )

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from crosstie.config.text import read_text
+from crosstie.config.text import pasting_hint, read_text
 from crosstie.errors import ConfigError
 from crosstie.openclaw.settings.environment import user_path, variable
 
@@ -48,7 +48,8 @@ def _parse(text: str, path: Path) -> Any:
         # The parser's own message and its cause quote the file, which holds secrets.
         near = re.search(r"near (\d+)", str(error.args[:1]))
         line = text.count("\n", 0, max(int(near[1]) - 1, 0) if near else 0) + 1
-        raise ConfigError(f"{path} is not valid JSON5: see line {line}.") from None
+        hint = pasting_hint(text, line)
+        raise ConfigError(f"{path} is not valid JSON5: see line {line}{hint}.") from None
 
 
 class _Includes:

@@ -4,13 +4,13 @@ import functools
 
 from crosstie._version import __version__
 from crosstie.acp import PROTOCOL_VERSION, Json, updates
+from crosstie.acp.values import as_objects, as_text
 from crosstie.agents.drivers.acp.quirks import Quirks, Setup
 from crosstie.agents.drivers.acp.session import AcpSession, agent_capabilities, offers
 from crosstie.agents.drivers.acp.translate import explain
 from crosstie.agents.drivers.common.link import Link, ProcessLink
 from crosstie.agents.drivers.common.options import has_flag
 from crosstie.agents.drivers.common.rpc import Connection, RpcBackend
-from crosstie.agents.drivers.common.values import as_objects, as_text
 from crosstie.agents.launch import AgentCommand
 from crosstie.backend import Capabilities, Host, Session, SessionOptions
 from crosstie.errors import AgentError, UnsupportedError
@@ -22,7 +22,6 @@ class AcpBackend(RpcBackend):
         quirks = agent.program.quirks
         self._quirks = quirks if isinstance(quirks, Quirks) else Quirks()
         self._setup = setup_for(agent, self._quirks)
-        self._client: Json = {}
 
     async def start(self, client_capabilities: Json) -> Capabilities:
         self._client = client_capabilities

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from crosstie.acp import Json, codes
+from crosstie.acp.values import as_object
 from crosstie.agents.drivers.acp.quirks import Quirks
-from crosstie.agents.drivers.acp.translate import Translator, defuse
+from crosstie.agents.drivers.acp.translate import Translator
 from crosstie.agents.drivers.common import options
+from crosstie.agents.drivers.common.prompts import defuse, is_guarded
 from crosstie.agents.drivers.common.rpc import Connection, RpcSession
 from crosstie.agents.drivers.common.session import REQUEST_PERMISSION
-from crosstie.agents.drivers.common.values import as_object
 from crosstie.backend import Host
 from crosstie.errors import UnsupportedError
 
@@ -79,7 +80,7 @@ class AcpSession(RpcSession):
         return await self.relay(method, params)
 
     async def _run_turn(self, blocks: Sequence[Json], meta: Json | None) -> Json:
-        prompt = list(blocks) if self.agent.launch.own_tools else defuse(blocks)
+        prompt = defuse(blocks) if is_guarded(self.agent.launch) else list(blocks)
         params = {"sessionId": self.id, "prompt": prompt, **({"_meta": meta} if meta else {})}
         self.hide_history = False
         self._translator.begin_turn()

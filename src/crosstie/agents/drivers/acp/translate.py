@@ -2,13 +2,11 @@
 
 import json
 import re
-from collections.abc import Sequence
 
 from crosstie.acp import Json, codes, updates
-from crosstie.acp.content import block_text
+from crosstie.acp.values import as_count, as_object, as_objects, as_text
 from crosstie.agents.drivers.common import options
 from crosstie.agents.drivers.common.failures import failure, not_logged_in
-from crosstie.agents.drivers.common.values import as_count, as_object, as_objects, as_text
 from crosstie.agents.spec import AgentSpec
 from crosstie.errors import (
     AgentError,
@@ -25,8 +23,6 @@ _BY_CODE = {
     codes.RESOURCE_NOT_FOUND: NotFoundError,
 }
 _NO_SESSION = re.compile(r"session.{0,80}not found|(?:invalid|unknown|no previous) session", re.I)
-_COMMAND_START = re.compile(r"\s*[/!$]")
-INVISIBLE = "\u2060"  # a word joiner: no agent trims it, and models read past it
 
 
 def explain(spec: AgentSpec, error: codes.RpcError) -> CrosstieError:
@@ -48,18 +44,6 @@ def explain(spec: AgentSpec, error: codes.RpcError) -> CrosstieError:
         return _BY_CODE[error.code](f"{spec.name}: {reason}")
     # gemini puts the provider's HTTP status into the code.
     return failure(spec, reason, error.code if 400 <= error.code < 600 else None)
-
-
-def defuse(blocks: Sequence[Json]) -> list[Json]:
-    """The prompt as plain content: nothing that an agent would run, or fetch from a disk."""
-    safe = []
-    for block in blocks:
-        if block.get("type") in ("resource", "resource_link"):
-            block = updates.text_block(block_text(block))
-        if block.get("type") == "text" and _COMMAND_START.match(block["text"]):
-            block = updates.text_block(INVISIBLE + block["text"])
-        safe.append(block)
-    return safe
 
 
 class Settings:

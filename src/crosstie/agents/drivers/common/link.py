@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import AsyncIterator
 from typing import Protocol
 
 from crosstie.acp import frames
@@ -10,7 +11,7 @@ from crosstie.acp.frames import Oversized
 from crosstie.acp.transport import LineTransport, Transport
 from crosstie.agents.drivers.common.failures import names_login, not_logged_in
 from crosstie.agents.spec import AgentSpec
-from crosstie.errors import ConnectionLostError, CrosstieError
+from crosstie.errors import AgentError, AgentTimeoutError, ConnectionLostError, CrosstieError
 from crosstie.process import Child
 
 log = logging.getLogger(__name__)
@@ -50,9 +51,6 @@ class ProcessLink:
 
     async def receive(self) -> bytes | Oversized | None:
         line = await self._lines.receive()
-        if isinstance(line, Oversized):
-            limit = frames.MAX_FRAME_BYTES >> 20
-            log.warning("Dropped a message of over %d MiB from %s.", limit, self._spec.name)
         return frame_in(line) if isinstance(line, bytes) else line
 
     def note_junk(self, line: bytes) -> None:
@@ -93,3 +91,23 @@ def frame_in(line: bytes) -> bytes:
 
 def _quoted(output: str) -> str:
     return f"\nIt printed:\n{output.strip()[-QUOTED_OUTPUT_BYTES:]}" if output.strip() else ""
+
+
+@contextlib.asynccontextmanager
+async def answer_in_time(
+    spec: AgentSpec, link: Link, request: str, *, starting: bool
+) -> AsyncIterator[None]:
+    seconds = START_SECONDS if starting else REQUEST_SECONDS
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError:
+        raise AgentTimeoutError(
+            f"{spec.name} did not answer `{request}` within {seconds:g} s. Run it in a terminal "
+            f"to see whether it waits for something.{link.last_words()}"
+        ) from None
+
+
+def too_long(spec: AgentSpec) -> CrosstieError:
+    limit = frames.MAX_FRAME_BYTES >> 20
+    return AgentError(f"{spec.name} sent a message of over {limit} MiB, which was dropped.")

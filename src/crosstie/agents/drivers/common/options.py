@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from crosstie.acp import Json
-from crosstie.agents.drivers.common.values import as_objects, as_text
+from crosstie.acp.values import as_objects, as_text
+from crosstie.errors import UsageError
 
 
 def choice(value: str, name: object = None, description: object = None) -> Json:
@@ -50,3 +51,21 @@ def find_value(option: Json, wanted: str) -> str:
 
 def has_flag(args: Iterable[str], *flags: str) -> bool:
     return any(arg.partition("=")[0] in flags for arg in args)
+
+
+def describe(options: list[Json]) -> Json:
+    """The reply to opening a session."""
+    mode = next((option for option in options if option["id"] == "mode"), None)
+    return {"configOptions": options} | ({"modes": modes_of(mode)} if mode else {})
+
+
+def checked_value(options: Iterable[Json], config_id: str, value: str | bool) -> str:
+    """Raises UsageError for what is not on offer. Any model may be named, listed or not."""
+    by_id = {option["id"]: option for option in options}
+    if config_id not in by_id:
+        raise UsageError(f"There is no option {config_id!r}; choose from {', '.join(by_id)}.")
+    found = find_value(by_id[config_id], value.strip()) if isinstance(value, str) else ""
+    offered = [entry["value"] for entry in choices_of(by_id[config_id])]
+    if found not in offered and not (found and config_id == "model"):
+        raise UsageError(f"{value!r} is no {config_id}; choose from {', '.join(offered)}.")
+    return found

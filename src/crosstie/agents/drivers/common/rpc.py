@@ -3,21 +3,21 @@
 import asyncio
 import contextlib
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
 from crosstie.acp import Json, codes
+from crosstie.acp.frames import Oversized
 from crosstie.acp.peer import Peer
-from crosstie.agents.drivers.common import link as limits
-from crosstie.agents.drivers.common.link import Link
+from crosstie.acp.values import as_object, as_text
+from crosstie.agents.drivers.common.link import Link, answer_in_time, too_long
 from crosstie.agents.drivers.common.session import CLOSE_SECONDS, DriverSession
-from crosstie.agents.drivers.common.values import as_object, as_text
 from crosstie.agents.launch import AgentCommand
 from crosstie.backend import Backend, Host
 from crosstie.errors import (
-    AgentTimeoutError,
     ConnectionLostError,
     CrosstieError,
+    NotLoggedInError,
     SessionNotAliveError,
 )
 from crosstie.process import Child
@@ -29,6 +29,8 @@ class RpcSession(DriverSession):
     def __init__(self, connection: "Connection", host: Host) -> None:
         super().__init__(connection.agent, host)
         self.id = ""
+        self.delegates: set[str] = set()
+        """The ids of its subagents, whose requests it answers."""
         self._connection = connection
 
     @property
@@ -59,14 +61,17 @@ class Connection:
         self.link = link
         self.hello: Json | None = None
         """The agent's reply to `initialize`."""
+        self.stale = False
+        """The next session needs a new process."""
         self.sessions: dict[str, RpcSession] = {}
         self._session_key = session_key
         self._explain = explain
         self._opening = 0
         self._early: list[tuple[str, Json]] = []
         self._lost: CrosstieError | None = None
+        self.send = link.send
         self._peer = Peer(
-            link,
+            self,
             agent.spec.name,
             on_request=self._requested,
             on_notification=self._notified,
@@ -79,17 +84,21 @@ class Connection:
     def alive(self) -> bool:
         return self._lost is None and (self.link.child is None or self.link.child.alive)
 
-    async def request(self, method: str, params: Json, *, unlimited: bool = False) -> Json:
+    async def receive(self) -> bytes | Oversized | None:
+        """The link's next frame, for the peer. A turn must not end well with a part missing."""
+        frame = await self.link.receive()
+        if isinstance(frame, Oversized):
+            named = [s for s in self.sessions.values() if f'"{s.id}"'.encode() in frame.head]
+            for session in named or self.sessions.values():
+                session.fail_turn(too_long(self.agent.spec))
+        return frame
+
+    async def request(self, method: str, params: Any, *, unlimited: bool = False) -> Json:
         starting = self.hello is None
-        seconds = limits.START_SECONDS if starting else limits.REQUEST_SECONDS
+        limit = answer_in_time(self.agent.spec, self.link, method, starting=starting)
         try:
-            async with asyncio.timeout(None if unlimited else seconds):
+            async with contextlib.nullcontext() if unlimited else limit:
                 return as_object(await self._peer.request(method, params))
-        except TimeoutError:
-            raise AgentTimeoutError(
-                f"{self.agent.spec.name} did not answer `{method}` within {seconds:g} s. Run it in "
-                f"a terminal to see whether it waits for something.{self.link.last_words()}"
-            ) from None
         except codes.RpcError as error:
             raise self._explain(error) from error
         except ConnectionLostError as error:
@@ -171,7 +180,9 @@ class Connection:
     async def _requested(self, method: str, params: Json) -> Any:
         if self._opening and not self._session(params):
             await asyncio.sleep(0)  # the reply that names the session may be just ahead
-        if session := self._session(params):
+        asker = as_text(params.get(self._session_key))
+        parents = (session for session in self.sessions.values() if asker in session.delegates)
+        if session := self._session(params) or next(parents, None):
             return await session.requested(method, params)
         raise codes.method_not_found(method)
 
@@ -181,6 +192,7 @@ class RpcBackend(Backend):
 
     def __init__(self, agent: AgentCommand) -> None:
         self._agent = agent
+        self._client: Json = {}
         self._connection: Connection | None = None
         self._connecting = asyncio.Lock()
         self._closed = False
@@ -199,7 +211,7 @@ class RpcBackend(Backend):
 
     async def _connected(self) -> Connection:
         async with self._connecting:
-            if self._connection and self._connection.alive:
+            if self._connection and self._connection.alive and not self._connection.stale:
                 return self._connection
             if self._connection:
                 await self._connection.close()
@@ -212,6 +224,16 @@ class RpcBackend(Backend):
                 await connection.close()
                 raise
             return connection
+
+    @contextlib.asynccontextmanager
+    async def _restarting_after_login(self) -> AsyncIterator[None]:
+        """Agents read their login as they start, so one made in a terminal needs a new process."""
+        try:
+            yield
+        except NotLoggedInError:
+            if self._connection and not self._connection.sessions:
+                self._connection.stale = True
+            raise
 
     def _refuse_if_closed(self) -> None:
         if self._closed:

@@ -26,6 +26,7 @@ INTERRUPT_AGAIN_SECONDS = 1  # agents miss a cancel that arrives before their tu
 WIND_DOWN_SECONDS = 15  # how long a prompt waits for an abandoned turn before it to end
 CLOSE_SECONDS = 3  # how long closing waits for the agent to let go of the session
 STALL_SECONDS = 5  # how long a host with a full backlog may hold up other sessions' turns
+TOOL_CALL_SECONDS = 24 * 3600  # for a tool of a session's MCP server; a person may be behind it
 
 CANCELLED: Json = {"stopReason": "cancelled"}
 

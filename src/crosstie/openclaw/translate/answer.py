@@ -94,10 +94,15 @@ class Answer:
         shown = self._steps[-1][MESSAGE]
         return not all(map(shown.covers, self._preambles.values()))
 
-    def restore_preambles(self, history: Iterable[Json]) -> None:
-        for row in history:
-            if (item := rows.preamble_id(row)) and item in self._preambles:
-                self._preambles[item] = BREAK.join(rows.texts(row)).removesuffix(rows.CUT_MARK)
+    def is_held(self, row: Json) -> bool:
+        return bool(item := rows.preamble_id(row)) and item in self._preambles
+
+    def restore_preambles(self, history: Iterable[Json]) -> bool:
+        """Take their exact text from history. Says whether it was there."""
+        found = {rows.preamble_id(row): row for row in history if self.is_held(row)}
+        for item, row in found.items():
+            self._preambles[item] = BREAK.join(rows.texts(row)).removesuffix(rows.CUT_MARK)
+        return bool(found)
 
     def show_preambles(self) -> Iterator[Json]:
         texts = [text for text in self._preambles.values() if text and not is_silence(text)]

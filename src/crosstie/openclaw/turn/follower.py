@@ -7,14 +7,13 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 from crosstie.acp import Json, updates
-from crosstie.acp.values import as_object, as_objects, as_text
+from crosstie.acp.values import as_object, as_text
 from crosstie.backend import Host
 from crosstie.errors import AgentError, ConnectionLostError, CrosstieError
 from crosstie.openclaw.connection.handshake import CallError, RefusedError
 from crosstie.openclaw.connection.link import OUTAGE_SECONDS, through_outage
 from crosstie.openclaw.connection.operator import Operator
 from crosstie.openclaw.connection.socket import GAP, Event
-from crosstie.openclaw.history import PAGE_TEXT_CHARS
 from crosstie.openclaw.translate import ending
 from crosstie.openclaw.translate.answer import Answer
 from crosstie.openclaw.translate.ending import Ending
@@ -28,8 +27,7 @@ log = logging.getLogger(__name__)
 SILENCE_SECONDS = 15  # before asking whether a run that was streaming still lives
 POLL_SECONDS = 2  # the same, for a prompt that has not been seen to run
 UNCLEAR_SECONDS = 60  # for the Gateway to show a trace of a prompt, or to resume it after a crash
-PREAMBLE_SECONDS = 1.5  # how long text before a tool call waits for its exact form
-PREAMBLE_ROWS = 10
+PREAMBLE_SECONDS = 15  # how long text before a tool call waits for its exact form
 OUTAGE_NOTICE_SECONDS = 5
 
 T = TypeVar("T")
@@ -55,7 +53,7 @@ class Follower:
         self._host = host
         self._inbox = Inbox()
         self._clock = asyncio.get_running_loop().time
-        self._checked_at = self._clock()
+        self._heard_at = self._checked_at = self._clock()
         self._unclear_since: float | None = None
         self._ending: Ending | None = None
         self._started = False
@@ -82,7 +80,7 @@ class Follower:
 
     async def _step(self) -> None:
         holding = self._answer.holds_preamble
-        pause = PREAMBLE_SECONDS if holding else SILENCE_SECONDS if self._flowing else POLL_SECONDS
+        pause = SILENCE_SECONDS if self._flowing and not holding else POLL_SECONDS
         event = await self._inbox.get(self._checked_at + pause)
         if event is GAP:
             self._missed, self._flowing = True, False
@@ -90,8 +88,10 @@ class Follower:
         elif event:
             await self._take(event)
         elif holding:
-            await self._restore_preambles()
-            await self._show(self._answer.show_preambles())
+            self._checked_at = self._clock()
+            overdue = self._checked_at - self._heard_at > PREAMBLE_SECONDS
+            if await self._restore_preambles() or overdue:
+                await self._show(self._answer.show_preambles())
         else:
             await self._check()
 
@@ -100,7 +100,8 @@ class Follower:
         if event.name not in ("chat", "agent", "session.tool"):
             self._asks.take(event, running=self._flowing)
         elif payload.get("runId") == self._prompt.runs[-1]:
-            self._checked_at, self._unclear_since = self._clock(), None
+            self._heard_at = self._checked_at = self._clock()
+            self._unclear_since = None
             await (self._chat(payload) if event.name == "chat" else self._agent(payload))
         elif not self._flowing and (payload.get("state") in _ENDS or _phase(payload) == "start"):
             await self._check()  # the session has moved on, perhaps to our prompt
@@ -204,12 +205,12 @@ class Follower:
             return "The prompt may or may not have arrived; the session's history will tell."
         return "The prompt has not been delivered."
 
-    async def _restore_preambles(self) -> None:
+    async def _restore_preambles(self) -> bool:
         if self._answer.holds_preamble and self._operator.current:
-            params = {"sessionKey": self._key, "limit": PREAMBLE_ROWS, "maxChars": PAGE_TEXT_CHARS}
             with contextlib.suppress(CrosstieError):  # then it is shown without its line breaks
-                page = await self._operator.call("chat.history", params)
-                self._answer.restore_preambles(as_objects(page.get("messages")))
+                history = await self._prompt.history(back_to=self._answer.is_held)
+                return self._answer.restore_preambles(history.rows)
+        return False
 
     async def _show(self, found: Iterable[Json]) -> None:
         for update in found:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 import uuid
+from collections.abc import Callable
 
 from crosstie.acp import Json
 from crosstie.acp.values import as_count, as_object
@@ -11,7 +12,7 @@ from crosstie.errors import CrosstieError
 from crosstie.openclaw.connection.handshake import CallError
 from crosstie.openclaw.connection.link import OUTAGE_SECONDS, through_outage
 from crosstie.openclaw.connection.operator import Operator
-from crosstie.openclaw.history import read_history, with_whole_rows
+from crosstie.openclaw.history import History, read_history, with_whole_rows
 from crosstie.openclaw.translate import rows
 from crosstie.openclaw.translate.standing import Standing, read_standing
 
@@ -54,15 +55,22 @@ class SentPrompt:
     async def standing(self) -> Standing:
         await self._operator.subscribe(self._key, foreign_tools=True)
         status = await self._operator.call("agent.wait", {"runId": self.runs[-1], "timeoutMs": 0})
-        history = await read_history(
-            self._operator, self._key, back_to=self._is_start, prompt_id=self.id
-        )
+        history = await self.history()
         recent = [row for row in history.rows if not self._is_older(row)]
         recent = await with_whole_rows(self._operator, self._key, recent)
         standing = read_standing(self.runs, status, history.newest_page, recent)
         self.runs[:] = standing.runs
         self.accepted = self.accepted or standing.state != "untraced"
         return standing
+
+    async def history(self, back_to: Callable[[Json], bool] = lambda row: False) -> History:
+        """No further back than this prompt."""
+        return await read_history(
+            self._operator,
+            self._key,
+            back_to=lambda row: self._is_start(row) or back_to(row),
+            prompt_id=self.id,
+        )
 
     async def abort(self) -> None:
         """Stops this prompt only, whether it runs or waits, as soon as the link allows."""

@@ -1,5 +1,6 @@
 """A new user's way from `setup` to an answer, and `doctor` on each thing that then breaks."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -48,10 +49,13 @@ class User:
         link.symlink_to(peers.program("agents", name))
         return link
 
-    async def ask_in_zed(self, prompt, project):
+    def start_zed(self):
         entry = pyjson5.decode(self.zed.read_text("utf-8-sig"))["agent_servers"]["Crosstie"]
         env = {"HOME": str(self.home), "PATH": "/usr/bin:/bin", **entry["env"]}
-        async with start_editor(command=[entry["command"], *entry["args"]], env=env) as editor:
+        return start_editor(command=[entry["command"], *entry["args"]], env=env)
+
+    async def ask_in_zed(self, prompt, project):
+        async with self.start_zed() as editor:
             answer = await editor.ask(await editor.new_session(project), prompt)
         assert_fits_schema(editor)
         return answer
@@ -84,6 +88,17 @@ async def test_files_that_windows_saved_lead_to_an_answer(user, gateway, model, 
     write(user.home / ".config/crosstie/config.toml", SAVED["bom"](config))
     user.run("setup", "zed", "--yes", "--token-file", "~/token")
     assert "Still works." in await user.ask_in_zed(model.script(Say("Still works.")), project)
+
+
+async def test_twenty_windows_on_a_new_home_are_one_device(openclaw_user, project):
+    async def window():
+        async with openclaw_user.start_zed() as editor:
+            assert (await editor.request("session/list", cwd=str(project)))["sessions"] == []
+        assert_fits_schema(editor)
+
+    await asyncio.gather(*(window() for _ in range(20)))
+    # A token's file is named after its device.
+    assert len(list(openclaw_user.home.glob(".local/share/crosstie/tokens/*"))) == 1
 
 
 def test_doctor_names_a_wrong_token(openclaw_user):

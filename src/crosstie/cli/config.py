@@ -92,7 +92,7 @@ def _get(key: Key) -> None:
 
 def _as_toml(value: Any) -> str:
     # Within an array, a list of tables stays on one line.
-    return tomlkit.item([value]).as_string()[1:-1]
+    return str(tomlkit.item([value]).as_string())[1:-1]
 
 
 def _set(key: Key, text: str) -> None:

@@ -98,7 +98,9 @@ def _parse(text: str) -> dict[str, Any]:
     try:
         if re.search(_LONG_KEY, text):
             raise RecursionError
-        return _shallow(tomllib.loads(text))
+        config = tomllib.loads(text)
+        _require_shallow(config)
+        return config
     except ValueError as error:
         is_escape = any(sign in str(error) for sign in ("'\\'", "hex value"))
         line = re.search(r"at line (\d+)", str(error))
@@ -109,10 +111,9 @@ def _parse(text: str) -> dict[str, Any]:
         raise ConfigError(f"{config_file()} is nested too deeply.") from None
 
 
-def _shallow(value: Any, room: int = MAX_DEPTH) -> Any:
+def _require_shallow(value: Any, room: int = MAX_DEPTH) -> None:
     if isinstance(value, dict | list):
         if not room:
             raise RecursionError
         for item in value.values() if isinstance(value, dict) else value:
-            _shallow(item, room - 1)
-    return value
+            _require_shallow(item, room - 1)

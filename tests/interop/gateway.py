@@ -106,6 +106,13 @@ class Gateway:
             os.killpg(self.process.pid, how)
         self.process.wait(START_SECONDS)
 
+    def freeze(self, seconds):
+        os.killpg(self.process.pid, signal.SIGSTOP)
+        try:
+            time.sleep(seconds)
+        finally:
+            os.killpg(self.process.pid, signal.SIGCONT)
+
     def _ready(self):
         try:
             with urllib.request.urlopen(f"http://127.0.0.1:{self.port}/readyz", timeout=5):

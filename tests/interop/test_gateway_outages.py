@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from benchmarks.gateway_faults import Run
 from tests.interop.bridge import bridge, call, set_option
 from tests.interop.model import Call, Say
 from tests.interop.relay import Relay
@@ -84,6 +85,11 @@ async def test_an_approval_given_offline_is_delivered_once(relay, model, project
         assert await editor.ask(session, prompt) == "Over."
         assert len(editor.requests) == 1 and editor.cards[0]["status"] == "completed"
     assert (project / "once").is_dir()
+
+
+async def test_a_slice_of_the_long_run_under_faults(gateway, model, project):
+    run = await Run(gateway, model, project, 12, seed=1).complete({"cut": 1, "outage": 1}, [])
+    assert run.faults == [] and run.counts["ended: end_turn"] > 0
 
 
 async def test_a_turn_outlives_a_crash_of_the_gateway(gateway, model, project):

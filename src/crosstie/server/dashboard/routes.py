@@ -22,7 +22,7 @@ from crosstie.server.service import Finished, Service
 from crosstie.server.web.wire import json_response
 
 MAX_RECENT_REQUESTS = 200
-MAX_TEXT_CHARS = 500  # kept of a request's error and agent, which its client can make any length
+MAX_ERROR_CHARS = 1000
 
 
 class Dashboard:
@@ -52,9 +52,9 @@ class Dashboard:
                 "number": next(self._numbers),
                 "time": time.time(),
                 "api": request.dialect,
-                "agent": _excerpt(request.agent),
+                "agent": request.agent,
                 "status": request.status,
-                "error": _excerpt(request.error),
+                "error": trace.without_secrets(request.error or "")[:MAX_ERROR_CHARS],
                 "first_token_seconds": request.first_token_seconds,
                 "seconds": request.seconds,
                 "input_tokens": request.usage.input,
@@ -87,7 +87,7 @@ class Dashboard:
         return [
             {
                 "id": each.id,
-                "agent": _excerpt(each.agent),
+                "agent": each.agent,
                 "state": each.state,
                 "age_seconds": time.time() - each.opened_at,
                 "pid": each.pid,
@@ -105,7 +105,3 @@ class Dashboard:
         if not await self._service.stop_session(request.path_params["id"]):
             raise HttpError(404, "session_not_found", "That session has already ended.")
         return Response(status_code=204)
-
-
-def _excerpt(text: str | None) -> str | None:
-    return text and trace.without_secrets(text)[:MAX_TEXT_CHARS]

@@ -59,7 +59,7 @@ def usable_agents() -> list[str]:
 
 
 def default_agent() -> str:
-    return GATEWAY if _gateway_configured() else next(iter(usable_agents()), DEMO)
+    return GATEWAY if _gateway_configured() else _survey().first_usable() or DEMO
 
 
 def inspect_agent(name: str, *, thorough: bool = True) -> AgentReport:

@@ -73,7 +73,7 @@ class Survey:
     def __init__(self, registry: Registry, gateway_configured: Callable[[], bool]) -> None:
         self.registry = registry
         self.expires = time.monotonic() + CACHE_SECONDS
-        self.gateway_configured = functools.cache(gateway_configured)
+        self._gateway_configured = functools.cache(gateway_configured)
         self._folders = search_folders()
         self._found: dict[str, Candidate | None] = {}
         self._versions: dict[str, str | None] = {}
@@ -90,7 +90,7 @@ class Survey:
             binary=program.binary,
             version_command=spec.version_command or own_command or None,
             version=self._version(spec),
-            installed=bool(found or spec.url) or (is_gateway and self.gateway_configured()),
+            installed=bool(found or spec.url) or (is_gateway and self._gateway_configured()),
             provider_alias=spec.provider_alias,
             spawn_args=list(program.spawn_args),
             protocol=spec.protocol,
@@ -102,15 +102,12 @@ class Survey:
 
     def usable(self) -> list[str]:
         """The ids of the agents that can take work, best first. No version is looked up."""
-        return [
-            spec.id
-            for spec in self._examine_all(self._find, self._found)
-            if (
-                self.gateway_configured()
-                if spec.programs[0].driver == GATEWAY_DRIVER
-                else spec.url or self._find(spec)
-            )
-        ]
+        specs = self._examine_all(self._find, self._found)
+        return [spec.id for spec in specs if self._is_usable(spec)]
+
+    def first_usable(self) -> str | None:
+        """No agent after it is examined."""
+        return next((s.id for s in self.registry.specs.values() if self._is_usable(s)), None)
 
     def report(self, spec: AgentSpec, *, thorough: bool) -> AgentReport:
         info, found = self.info(spec), self._find(spec)
@@ -130,6 +127,11 @@ class Survey:
             configured=spec.id in self.registry.configured,
             problem=None if info.installed else locate.missing_error(spec, files),
         )
+
+    def _is_usable(self, spec: AgentSpec) -> bool:
+        if spec.programs[0].driver == GATEWAY_DRIVER:
+            return self._gateway_configured()
+        return bool(spec.url or self._find(spec))
 
     def _find(self, spec: AgentSpec) -> Candidate | None:
         if spec.id not in self._found:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from crosstie.agents.custom import command_words
 from crosstie.agents.packages import package_version
-from crosstie.agents.probe import PROBE_SECONDS, probe
+from crosstie.agents.probe import probe
 from crosstie.agents.search import find_files, is_executable
 from crosstie.agents.spec import AgentSpec, Program
 from crosstie.errors import CrosstieError, NotExecutableError, NotInstalledError
@@ -18,7 +18,7 @@ _VERSION = re.compile(r"(?<![\d.])\d+(?:\.\d+)+(?:[-+]?[A-Za-z0-9]+(?:[.-][A-Za-
 
 NOT_EXECUTABLE = "is not executable"
 IMPOSTOR = "is another program"
-SILENT = f"did not say what it is within {PROBE_SECONDS:g} s"
+SILENT = "did not start, or did not say in time what it is"
 
 
 class Candidate(NamedTuple):
@@ -30,7 +30,7 @@ class Candidate(NamedTuple):
 
 
 def candidates(
-    spec: AgentSpec, folders: Sequence[str], *, binary: str | None = None, retry: bool = False
+    spec: AgentSpec, folders: Sequence[str], *, binary: str | None = None, patient: bool = False
 ) -> Iterator[Candidate]:
     """Best first, and lazily, as each may cost a probe. `binary` replaces the agent's own names."""
     for name in [binary] if binary else dict.fromkeys(p.binary for p in spec.programs):
@@ -43,17 +43,18 @@ def candidates(
             elif vouched and len(programs) == 1:
                 yield Candidate(path, programs[0])
             else:
-                found = _identify(spec, path, programs, retry)
+                found = _identify(spec, path, programs, patient)
                 yield found._replace(flaw=None) if vouched else found
 
 
 def locate(spec: AgentSpec, folders: Sequence[str], binary: str | None = None) -> Candidate:
     """The file to start. Raises NotInstalledError or NotExecutableError."""
-    rejected = []
-    for candidate in candidates(spec, folders, binary=binary, retry=True):
-        if not candidate.flaw:
-            return candidate
-        rejected.append(candidate)
+    for patient in (False, True):  # a namesake that hangs must not hold up every start
+        rejected = []
+        for candidate in candidates(spec, folders, binary=binary, patient=patient):
+            if not candidate.flaw:
+                return candidate
+            rejected.append(candidate)
     raise missing_error(spec, rejected, binary)
 
 
@@ -96,7 +97,7 @@ def parse_version(output: str) -> str | None:
     return "".join(filter(str.isprintable, version[:MAX_VERSION_CHARS])) or None
 
 
-def _identify(spec: AgentSpec, path: str, programs: Sequence[Program], retry: bool) -> Candidate:
+def _identify(spec: AgentSpec, path: str, programs: Sequence[Program], patient: bool) -> Candidate:
     if programs[0].identity is None:
         return Candidate(path, programs[0])
     for program in programs:
@@ -105,7 +106,7 @@ def _identify(spec: AgentSpec, path: str, programs: Sequence[Program], retry: bo
     for program in programs:
         if program.identity is None:
             return Candidate(path, program)
-        result = probe(spec, path, [path, *program.identity_args], retry=retry)
+        result = probe(spec, path, [path, *program.identity_args], patient=patient)
         if result.status is None:
             return Candidate(path, program, SILENT)
         if re.search(program.identity, result.output):

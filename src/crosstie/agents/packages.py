@@ -1,5 +1,6 @@
 """Which npm or PyPI package installed a program. Reading that beats starting it by seconds."""
 
+import fnmatch
 import json
 import os
 import re
@@ -26,9 +27,9 @@ def package_version(executable: str, packages: Sequence[str]) -> str | None:
 
 
 def _npm_version(file: Path, packages: Sequence[str]) -> str | None:
-    for folder in file.parents:
+    for folder in reversed(file.parents):  # outermost first, as `*` matches a slash too
         for name in packages:
-            if folder.as_posix().endswith(f"/node_modules/{name}"):
+            if fnmatch.fnmatchcase(folder.as_posix().rpartition("/node_modules/")[2], name):
                 try:
                     manifest = json.loads(_read(folder / "package.json"))
                 except (ValueError, RecursionError):

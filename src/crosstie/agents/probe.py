@@ -20,6 +20,7 @@ from crosstie.errors import ConfigError, CrosstieError
 from crosstie.process.shims import shim_target
 
 PROBE_SECONDS = 5.0
+PATIENT_PROBE_SECONDS = 20.0  # for the very agent that is wanted; old Open Interpreter takes 12
 MAX_OUTPUT_BYTES = 16 * 1024
 RETRY_SECONDS = 300  # how long a failure is believed, or an answer through a version manager
 MAX_REMEMBERED = 256
@@ -40,17 +41,20 @@ class _Remembered(Struct):
     time: float
 
 
-def probe(spec: AgentSpec, executable: str, argv: Sequence[str], *, retry: bool = False) -> Probed:
-    """Run `argv`, which tells about `executable`. With `retry`, no earlier timeout is believed."""
+def probe(
+    spec: AgentSpec, executable: str, argv: Sequence[str], *, patient: bool = False
+) -> Probed:
+    """Run `argv`, which tells about `executable`. If `patient`, believe no earlier timeout."""
     key = _fingerprint(spec, executable, argv)
     with contextlib.suppress(ValidationError):
         known = convert(_load().get(key), _Remembered)
         # A manager's shim stays the same when the program behind it is upgraded.
         lasts = known.result.status == 0 and not _is_manager_shim(executable)
         recent = 0 <= time.time() - known.time < RETRY_SECONDS
-        if lasts or (recent and not (retry and known.result.status is None)):
+        if lasts or (recent and not (patient and known.result.status is None)):
             return known.result
-    result = _run(argv, agent_environment(spec, argv[0]))
+    seconds = PATIENT_PROBE_SECONDS if patient else PROBE_SECONDS
+    result = _run(argv, agent_environment(spec, argv[0]), seconds)
     _store(key, _Remembered(result, time.time()))
     return result
 
@@ -60,13 +64,13 @@ def forget_probes() -> None:
         _cache_file().unlink()
 
 
-def _run(argv: Sequence[str], env: dict[str, str]) -> Probed:
+def _run(argv: Sequence[str], env: dict[str, str], seconds: float) -> Probed:
     from crosstie.process.capture import capture
 
     try:
         # Not in the working folder, whose files could choose what a version manager starts.
         output, status = capture(
-            argv, env=env, cwd=os.path.abspath(os.sep), seconds=PROBE_SECONDS, keep=MAX_OUTPUT_BYTES
+            argv, env=env, cwd=os.path.abspath(os.sep), seconds=seconds, keep=MAX_OUTPUT_BYTES
         )
     except CrosstieError:
         return Probed("", None)

@@ -20,7 +20,7 @@ class Program(Struct, frozen=True, kw_only=True):
     """For a name that other tools use too: a pattern that `identity_args` must print."""
     identity_args: tuple[str, ...] = ("--help",)
     packages: tuple[str, ...] = ()
-    """The npm or PyPI packages that install it, whose metadata holds its version."""
+    """The npm or PyPI packages whose metadata holds its version. An npm name may end in `*`."""
     quirks: object = None
     """The driver's own settings for this program."""
 
@@ -76,6 +76,8 @@ class TextQuirks(Struct, frozen=True, kw_only=True):
     """It puts questions on stdout, and reads the replies from stdin."""
     command_prefixes: tuple[str, ...] = ()
     """What would make the program take a prompt for a command."""
+    file_mention: str | None = None
+    """A pattern for the part of a file's name that makes it send the file to its model."""
     ready_pattern: str | None = None
     idle_seconds: float = 2.0
     multiline_fence: str | None = None

@@ -123,7 +123,8 @@ class AcpManager:
                 await taken.wait()
 
         turn = asyncio.create_task(keeper.run_turn(blocks, timeout, take))
-        turn.add_done_callback(lambda _: (arrived.set(), taken.set()))
+        turn.add_done_callback(lambda _: arrived.set())
+        turn.add_done_callback(lambda _: taken.set())
         try:
             while unread or not turn.done():
                 await arrived.wait()

@@ -101,7 +101,7 @@ class Keeper:
             raise self._failure or self.not_alive()
 
     async def end(self) -> None:
-        """Returns once its processes are gone. Safe to repeat; goes on if the caller is cancelled."""
+        """Returns once its processes are gone. Safe to repeat, and to cancel."""
         self.alive = False
         if not self._ending:
             self._ending = True

@@ -9,6 +9,7 @@ import threading
 from typing import Any
 
 from crosstie.process import reaper
+from crosstie.process.environment import inherited_environment
 
 DETACHED: dict[str, Any]
 """Popen's options for a process that no Ctrl-C or signal to Crosstie's group reaches."""
@@ -49,18 +50,20 @@ def release(mark: str) -> None:
 
 
 def _start_reaper() -> subprocess.Popen[bytes]:
-    package_parent = os.path.dirname(os.path.dirname(os.path.dirname(reaper.__file__)))
-    import_path = [*filter(os.path.isabs, sys.path), package_parent]
+    folder, script = os.path.split(reaper.__file__)
+    import_path = [*filter(os.path.isabs, sys.path), os.path.dirname(os.path.dirname(folder))]
     # `python -m` puts the working folder first, and a project's files must not be imported.
     with contextlib.suppress(OSError, ValueError):
         import_path.remove(os.getcwd())
     return subprocess.Popen(
-        [sys.executable, "-I", "-S", reaper.__file__, *import_path],
+        # No path of this installation, or `pkill -f crosstie` would end the reaper too.
+        [os.path.realpath(sys.executable), "-I", "-S", script],
+        env=inherited_environment() | {reaper.PATH_VARIABLE: os.pathsep.join(import_path)},
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         bufsize=0,
-        cwd=os.path.abspath(os.sep),
+        cwd=folder,
         **DETACHED,
     )
 

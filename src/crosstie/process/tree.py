@@ -26,8 +26,11 @@ class Tree:
     and an MCP server often gets a scrubbed environment.
     """
 
-    def __init__(self, mark: str, root: int | None, hurry: threading.Event | None = None) -> None:
-        """Setting `hurry` cuts the grace periods short."""
+    def __init__(
+        self, mark: str, root: int | None, hurry: threading.Event | None = None, *, own: bool = True
+    ) -> None:
+        """Setting `hurry` cuts the grace periods short. `own` means this process started it."""
+        self._own = own
         self._hurry = hurry or threading.Event()
         self._mark = mark
         self._root = root
@@ -78,8 +81,7 @@ class Tree:
         """Add the members that are not known yet, and say whether any member lives."""
         found = list(self._living().values())
         children: defaultdict[int, list[psutil.Process]] = defaultdict(list)
-        # Crosstie and the reaper are both older than any tree of theirs.
-        earliest = psutil.Process().create_time()
+        earliest = psutil.Process().create_time() if self._own else 0
         for pid in psutil.pids():
             with contextlib.suppress(psutil.Error, OSError):
                 process = psutil.Process(pid)

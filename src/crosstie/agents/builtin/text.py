@@ -58,6 +58,7 @@ _INTERPRETERS = (
             reader="interpreter",
             asks=True,
             command_prefixes=("%", "```", "interpreter --local", "pip install"),
+            file_mention=r"(?i)\.(?=png|jpe?g)",
             multiline_fence='"""',
         ),
     ),

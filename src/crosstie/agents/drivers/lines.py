@@ -69,7 +69,7 @@ class LinesSession(TextSession):
     async def _converse(self, child: Child, prompt: str) -> Json:
         lost_history = self._fresh and not self._keeps_history()
         whole = self._memory.with_transcript(prompt) if lost_history else prompt
-        self._send(child, command.as_one_input(command.defused(whole, self._quirks), self._quirks))
+        self._send(child, command.as_one_input(self._defused(whole), self._quirks))
         reader = new_reader(self._quirks)
         idle = None if reader.has_ready_sign else self._quirks.idle_seconds
         ending = await self._follow(child, reader, idle)

@@ -32,7 +32,7 @@ class OneshotSession(TextSession):
         self._begin_turn()
         prompt = command.plain_prompt(blocks)
         whole = prompt if self._keeps_history() else self._memory.with_transcript(prompt)
-        whole = command.defused(whole, self._quirks)
+        whole = self._defused(whole)
         in_arguments = command.placeholders(self._templates()) & {"prompt", "prompt_file"}
         try:
             child = await self._start(whole)

@@ -82,8 +82,10 @@ def plain_prompt(blocks: Sequence[Json]) -> str:
     return text
 
 
-def defused(prompt: str, quirks: TextQuirks) -> str:
+def defused(prompt: str, quirks: TextQuirks, *, mentions: bool) -> str:
     """The prompt in a form that the program cannot take for one of its own commands."""
+    if quirks.file_mention and not mentions:
+        prompt = re.sub(quirks.file_mention, "\\g<0>\N{WORD JOINER}", prompt)
     return f"Message: {prompt}" if prompt.lstrip().startswith(quirks.command_prefixes) else prompt
 
 
@@ -99,7 +101,7 @@ def mcp_settings(servers: Sequence[Json]) -> Json:
     """ACP's list of servers in the usual form of an `mcp.json`."""
     settings = {}
     for server in servers:
-        entry = {key: server[key] for key in ("command", "args", "url") if key in server}
+        entry: Json = {key: server[key] for key in ("command", "args", "url") if key in server}
         for key in ("env", "headers"):
             if pairs := as_objects(server.get(key)):
                 entry[key] = {pair.get("name"): pair.get("value") for pair in pairs}

@@ -84,6 +84,10 @@ class TextSession(DriverSession):
         resume, mcp = bool(self._memory.conversation), bool(self._options.mcp_servers)
         return command.templates(self.agent, mode=self._mode, resume=resume, mcp=mcp)
 
+    def _defused(self, prompt: str) -> str:
+        launch = self.agent.launch
+        return command.defused(prompt, self._quirks, mentions=launch.own_tools and launch.mentions)
+
     def _keeps_history(self) -> bool:
         return bool(command.placeholders(self._templates()) & {"conversation", "history_file"})
 
@@ -167,7 +171,7 @@ class TextSession(DriverSession):
     async def _reply(self, child: Child, reader: Reader, question: Question) -> bytes | None:
         """Reply to a question. If more output comes first it was none, and that is returned."""
         allowed = False
-        if call := question.tool_call:
+        if (call := question.tool_call) and self.agent.launch.own_tools:
             self._acted = True
             self.post([{"sessionUpdate": "tool_call", "status": "pending", **call}])
             asking = asyncio.create_task(self.ask_permission(call, "allow_once", "reject_once"))

@@ -1,0 +1,3 @@
+from tests.support.machine import path
+
+__all__ = ["path"]

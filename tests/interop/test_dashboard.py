@@ -54,12 +54,12 @@ async def send(page, model, prompt):
     await page.get_by_label("Prompt").press("Enter")
 
 
-async def tab_to(page, target, key="Tab"):
+async def tab_to(page, target):
     for _ in range(20):
-        await page.keyboard.press(key)
+        await page.keyboard.press("Tab")
         if await target.evaluate("node => node === document.activeElement"):
             return await expect(target).to_have_css("outline-style", "solid")
-    pytest.fail(f"{key} never reaches {target}")
+    pytest.fail(f"Tab never reaches {target}")
 
 
 async def test_the_key_leaves_the_address_bar_and_is_asked_for_where_it_is_missing(page, server):
@@ -131,9 +131,12 @@ async def test_a_whole_visit_works_by_keyboard_and_stops_a_session(page, server)
     await page.keyboard.type("{sleep 600}\n")
     session = row(page, "Live sessions", "Running")
     await expect(session).to_contain_text(re.compile(r"echo.*\d+ s\d+ MiB"))
+    await tab_to(page, page.get_by_role("button", name="Copy"))
+    await page.keyboard.press("Space")
+    await expect(page.get_by_text("Copied")).to_be_visible()
 
     stop = session.get_by_role("button", name="Stop this echo session")
-    await tab_to(page, stop, "Shift+Tab")
+    await tab_to(page, stop)
     await expect(session).not_to_have_text(await session.text_content())  # it has aged
     await expect(stop).to_be_focused()
     await page.keyboard.press("Enter")
@@ -145,9 +148,6 @@ async def test_a_whole_visit_works_by_keyboard_and_stops_a_session(page, server)
     await tab_to(page, failed.locator("summary"))
     await page.keyboard.press("Enter")
     await expect(failed.get_by_text("stopped on the server")).to_be_visible()
-    await tab_to(page, page.get_by_role("button", name="Copy"))
-    await page.keyboard.press("Space")
-    await expect(page.get_by_text("Copied")).to_be_visible()
 
 
 async def test_agents_text_stays_text(page):

@@ -37,6 +37,7 @@ class Finished(Struct, frozen=True, kw_only=True):
     status: int
     """That of the error, also in mid-stream; 499 if the client left."""
     error: str | None
+    error_code: str | None
     first_token_seconds: float | None
     seconds: float
     usage: Usage

@@ -112,8 +112,12 @@ async def test_each_agents_login_is_checked_once_without_a_prompt_until_a_refres
     assert not any(agent.turns for agent in agents.values())
 
     await server.chat("hi", model="aider/large")
-    await until(lambda: server.finished)
-    assert (await logins(server))["aider"] == ("ready", None)
+    agents["claude"].script = raises(NotLoggedInError("The key has expired."))
+    await server.post("hi")
+    await until(lambda: len(server.finished) == 2)
+    after = await logins(server)
+    assert after["aider"] == ("ready", None)
+    assert after["claude"] == ("logged_out", "The key has expired.")
 
 
 async def test_few_checks_run_at_once_and_the_servers_end_ends_them(agents):

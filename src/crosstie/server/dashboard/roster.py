@@ -8,6 +8,7 @@ from msgspec import Struct
 from crosstie import catalog, trace
 from crosstie.acp import Json
 from crosstie.errors import CrosstieError, NotLoggedInError, RateLimitError
+from crosstie.server.service import Finished
 from crosstie.server.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -49,10 +50,13 @@ class Roster:
         if self._looking is None or self._looking.done():
             self._looking = asyncio.create_task(self._look(afresh=True))
 
-    def note_answer(self, agent_id: str) -> None:
-        """An answer proves a login better than any check."""
-        if row := self._rows.get(agent_id):
+    def learn_from(self, request: Finished) -> None:
+        """A turn tells more than any check: only it shows whether the provider takes the key."""
+        row = self._rows.get((request.agent or "").partition("/")[0])
+        if row and request.status == 200:
             row.state, row.detail = "ready", None
+        elif row and request.error_code == "agent_not_logged_in":
+            row.state, row.detail = "logged_out", trace.without_secrets(request.error or "")
 
     async def close(self) -> None:
         if self._looking:

@@ -61,8 +61,7 @@ class Dashboard:
                 "output_tokens": request.usage.output,
             }
         )
-        if request.agent and request.status == 200:
-            self._roster.note_answer(request.agent.partition("/")[0])
+        self._roster.learn_from(request)
 
     async def _snapshot(self, request: Request) -> Response:
         self._service.check_open()

@@ -15,7 +15,7 @@ from crosstie import trace
 from crosstie.acp import Json
 from crosstie.acp.updates import chunk
 from crosstie.server.dialects import Dialect
-from crosstie.server.failures import failure_of
+from crosstie.server.failures import Failure, failure_of
 from crosstie.server.model import Ending, Usage
 from crosstie.server.service import Finished, Service
 from crosstie.server.text.backlog import Backlog
@@ -71,7 +71,7 @@ class _Exchange:
         self._arrived = time.monotonic()
         self._first_token: float | None = None
         self._status = CLIENT_LEFT
-        self._error: str | None = None
+        self._failure: Failure | None = None
         self._usage = Usage()
         self._backlog = Backlog()
         self._wake = asyncio.Event()
@@ -92,7 +92,7 @@ class _Exchange:
             self._status = CLIENT_LEFT
         except Exception as error:
             failure = failure_of(error)
-            self._status, self._error = failure.status, failure.message
+            self._status, self._failure = failure.status, failure
             response = error_response(self._scope, failure)
             trace.record(_LINK, "out", response.body)
             await response(self._scope, self._receive, self._send)
@@ -102,7 +102,8 @@ class _Exchange:
                     dialect=self._endpoint.name,
                     agent=self.agent or None,
                     status=self._status,
-                    error=self._error,
+                    error=self._failure.message if self._failure else None,
+                    error_code=self._failure.code if self._failure else None,
                     first_token_seconds=self._first_token,
                     seconds=time.monotonic() - self._arrived,
                     usage=self._usage,
@@ -162,7 +163,7 @@ class _Exchange:
             failure = failure_of(error)
             await self._catch_up(dialect)
             await self._stream_events(dialect, dialect.fail(failure), last=True)
-            self._status, self._error = failure.status, failure.message
+            self._status, self._failure = failure.status, failure
             return
         self._usage = ending.usage
         if self._first_token is None and ending.calls:

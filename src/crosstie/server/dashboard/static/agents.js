@@ -43,7 +43,8 @@ function row(agent) {
   const [tone, label] = STATES[agent.state];
   const login = element("td", "", element("span", `state ${tone}`, label));
   if (agent.detail) login.append(element("div", "detail", detail(agent)));
-  const name = element("th", "", agent.id, " ", element("span", "quiet", agent.name));
+  const name = element("th", "", agent.id);
+  if (agent.name.toLowerCase() !== agent.id) name.append(" ", element("span", "quiet", agent.name));
   name.scope = "row";
   return element("tr", "", name, element("td", "", agent.version ?? "–"), login);
 }

@@ -33,7 +33,7 @@ function row(request) {
   return element(
     "tr",
     "",
-    element("td", "time", time),
+    element("td", "time optional", time),
     element("td", "", request.agent ?? "–"),
     element("td", "optional", request.api),
     status,

@@ -22,7 +22,8 @@ client = OpenAI(
     base_url=${quoted(`${BASE}/v1`)},
     api_key=os.environ["CROSSTIE_API_KEY"],
 )
-print(client.responses.create(model=${quoted(model)}, input="Say hello").output_text)`,
+reply = client.responses.create(model=${quoted(model)}, input="Say hello")
+print(reply.output_text)`,
 
   "Python: anthropic": (model) => `import os
 from anthropic import Anthropic

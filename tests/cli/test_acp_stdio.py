@@ -189,6 +189,17 @@ def test_an_agents_noise_never_reaches_stdout(scripted):
     assert (chunk["params"]["update"]["content"]["text"], reply["id"]) == ("Hi", "session/prompt")
 
 
+def test_a_client_that_never_reads_stderr_does_not_stall_the_bridge(project):
+    with bridge("--agent", "demo") as pipes:
+        pipes.open(project)
+        for_a_warning = {"method": "session/cancel", "params": {"sessionId": "x" * 200}}
+        pipes.write((json.dumps(for_a_warning) + "\n").encode() * 5000)
+        assert pipes.call("session/list")["sessions"]
+        pipes.process.stdin.close()
+        assert pipes.process.wait(60) == 0
+        assert b"is not open" in pipes.process.stderr.readline()
+
+
 def test_closed_standard_streams_do_no_harm():
     def close_them():
         os.close(0)

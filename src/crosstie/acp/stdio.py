@@ -2,15 +2,19 @@
 
 import asyncio
 import contextlib
+import io
+import logging
 import os
 import sys
 import threading
+from collections.abc import AsyncIterator
 
 from crosstie.acp.outlet import Outlet
 from crosstie.acp.transport import LineTransport
 
 READ_BYTES = 256 * 1024
 MAX_CHUNKS_READ_AHEAD = 4
+LOG_FLUSH_SECONDS = 1
 
 
 class StdioTransport(LineTransport):
@@ -54,3 +58,27 @@ class StdioTransport(LineTransport):
     def _deliver(self, chunk: bytes) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed: the process is exiting
             self._loop.call_soon_threadsafe(self._chunks.put_nowait, chunk)
+
+
+@contextlib.asynccontextmanager
+async def unblocked_log() -> AsyncIterator[None]:
+    """Keep a client that never reads our stderr from stalling us: its log lines are dropped."""
+    stream = _LossyStream()
+    handlers = [each for each in logging.root.handlers if type(each) is logging.StreamHandler]
+    for handler in handlers:
+        handler.setStream(stream)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(stream.outlet.drain(0), LOG_FLUSH_SECONDS)
+
+
+class _LossyStream(io.TextIOBase):
+    def __init__(self) -> None:
+        self.outlet = Outlet(2)
+
+    def write(self, text: str) -> int:
+        if not self.outlet.full:
+            self.outlet.put(text.encode(errors="replace"))
+        return len(text)

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 
 from crosstie import bridge, catalog, trace
-from crosstie.acp.stdio import StdioTransport
+from crosstie.acp.stdio import StdioTransport, unblocked_log
 from crosstie.backend import Backend, GatewayOptions
 from crosstie.bridge.capabilities import LOGIN_FLAG
 from crosstie.cli.deferred import defer
@@ -143,7 +143,8 @@ async def _serve_stdio(backend: Backend | Callable[[], Backend]) -> int:
             await asyncio.wait_for(transport.output.drain(0), FLUSH_SECONDS)
         return 0
 
-    return await until_signal(serve(), signal.SIGINT, *TERMINATION)
+    async with unblocked_log():
+        return await until_signal(serve(), signal.SIGINT, *TERMINATION)
 
 
 def _editor_tools(text: str) -> frozenset[str]:

@@ -38,6 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--trace", metavar="FILE", help="append every frame to FILE, with secrets masked")
     add(
         "--server-args",
+        metavar="ARG",
         nargs=argparse.REMAINDER,
         default=[],
         help="give all the remaining arguments to the agent",

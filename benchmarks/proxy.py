@@ -7,7 +7,6 @@ scripts/sealed .venv/bin/python -m benchmarks.proxy
 import asyncio
 import contextlib
 import json
-import socket
 import subprocess
 import sys
 import tempfile
@@ -23,17 +22,12 @@ from tests.interop.agents import AGENTS
 from tests.interop.gateway import free_port
 from tests.interop.model import Model
 from tests.server import echo_agent
-from tests.server.process import ServerProcess, until
+from tests.server.process import ServerProcess, is_listening, until
 
 REQUESTS = 300
 STREAMS, CHUNKS, CHUNK_SIZE = 5, 20_000, 16
 PARALLEL_TURNS = 16
 REAL_AGENT, WARM_REQUESTS = "opencode", 9
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextlib.asynccontextmanager

@@ -8,6 +8,7 @@ The server runs in this process, so that its tasks can be counted. The agents ar
 import asyncio
 import collections
 import contextlib
+import ctypes
 import gc
 import json
 import logging
@@ -35,7 +36,7 @@ from tests.server.process import ECHO, KEY, toml_table, until
 CLIENTS = 16
 SETTINGS = Settings(timeout=2, idle_seconds=1)
 HANG_SECONDS = 60
-MAX_GROWTH_MIB = 64  # the allocator keeps some of what a flood took
+MAX_GROWTH_MIB = 16
 TOOLS = [{"type": "function", "function": {"name": "look"}}]
 WEIGHTS = {"talk": 40, "tool": 15, "leave": 8, "stall": 2, "flood": 1, "deaf": 1}
 SIGNAL_EVERY = 40  # requests
@@ -142,7 +143,10 @@ def held():
 
 
 def memory():
+    """Without what the C library keeps for later, which a flood's reply leaves plenty of."""
     gc.collect()
+    with contextlib.suppress(AttributeError):  # only glibc has it
+        ctypes.CDLL(None).malloc_trim(0)
     return {"MiB": psutil.Process().memory_info().rss >> 20}
 
 

@@ -10,6 +10,7 @@ from acp.schema import HttpMcpServer, McpServerStdio, RequestPermissionResponse
 from acp.ws.client import create_websocket_stream
 from websockets import InvalidStatus
 
+from crosstie.acp.updates import text_block
 from crosstie.server.remote import confined, endpoint
 from tests.server.fakes import hang
 from tests.server.process import KEY, until
@@ -53,7 +54,7 @@ async def opened(link, cwd="/", **more):
 
 
 def prompt(link, session, text="hi", **more):
-    return link.prompt(session_id=session, prompt=[acp.text_block(text)], **more)
+    return link.prompt(session_id=session, prompt=[text_block(text)], **more)
 
 
 async def test_a_turn_and_the_end_of_the_connection(server, agent):
@@ -141,8 +142,8 @@ async def test_nothing_goes_past_the_permissions(start, agent, policy):
         ):
             with contextlib.nullcontext() if is_free else pytest.raises(acp.RequestError):
                 await change
-        link_block = acp.resource_link_block("a", "file:///a")
-        await link.prompt(session_id=session, prompt=[acp.text_block("/yolo"), link_block])
+        link_block = {"type": "resource_link", "name": "a", "uri": "file:///a"}
+        await link.prompt(session_id=session, prompt=[text_block("/yolo"), link_block])
         await until(lambda: client.text)
     assert (client.text, client.asked) == (str(is_free), is_free)
     assert agent.sessions[0].settings == {"effort": "high", **({"mode": "yolo"} if is_free else {})}

@@ -94,6 +94,7 @@ async def test_permissions(start, agent, project, policy, verdicts):
     server = await start(workspace=str(project), permissions=policy)
     assert json.loads((await server.chat("hi"))["content"]) == verdicts
     assert agent.sessions[0].options.cwd == str(project)
+    assert agent.backends[0].launch.mentions == (policy == "all")
 
 
 async def test_conversations_that_may_write_get_a_folder_each(start, agent):

@@ -10,7 +10,7 @@ from crosstie.acp.updates import text_block
 from crosstie.errors import ConnectionLostError, NotLoggedInError, SessionNotAliveError
 from crosstie.server.model import Message, Request
 from crosstie.server.sessions import conversation, pool
-from crosstie.server.sessions.fingerprints import Fingerprints
+from crosstie.server.sessions.fingerprints import Fingerprints, Said
 from tests.server.fakes import echo, hang, in_order, raises, says
 from tests.server.process import until
 from tests.server.running import CHAT, WEATHER, assistant, body_for, error_of, user
@@ -71,7 +71,9 @@ async def test_two_branches_at_once_do_not_share_the_session(server, agent):
     assert agent.turns[1].session is not agent.turns[2].session
 
 
-histories = st.lists(st.text('ab"\\,]', min_size=1, max_size=3), min_size=1, max_size=4)
+histories = st.lists(
+    st.text('ab" ,]', max_size=4).map(str.strip).filter(bool), min_size=1, max_size=4
+)
 
 
 @given(histories, histories)
@@ -80,9 +82,12 @@ def test_fingerprints_are_equal_only_for_equal_histories(one, other):
         messages = [Message("user", [text_block(text)]) for text in texts[:-1] or ["-"]]
         prints = Fingerprints(Request(model="m", messages=messages))
         reply = Message("assistant", [text_block(texts[-1])])
+        said = Said()
+        for piece in ["", " ", *texts[-1], "\n", " "]:
+            said.add(piece)
         follow_up = Fingerprints(Request(model="m", messages=[*messages, reply, messages[0]]))
-        assert follow_up.replies == {prints.after(reply): len(messages) + 1}
-        return prints.after(reply)
+        assert follow_up.replies == {prints.after(said, []): len(messages) + 1}
+        return prints.after(said, [])
 
     assert (after(one) == after(other)) == (one == other)
 

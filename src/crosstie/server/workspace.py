@@ -21,8 +21,8 @@ class Workspace:
         self.root = settings.workspace or _new_folder(str(cache_dir() / "serve"))
 
     def open_backend(self, name: str) -> Backend:
-        env = {} if self._permissions == "all" else {"CROSSTIE_MENTIONS": "off"}
-        launch = Launch(cwd=self._made_root(), env=env, own_tools=self._permissions != "none")
+        policy = self._permissions
+        launch = Launch(cwd=self._made_root(), own_tools=policy != "none", mentions=policy == "all")
         gateway = GatewayOptions(prefix_cwd=False, editor_tools=frozenset())
         return catalog.open_backend(name, launch=launch, gateway=gateway)
 

@@ -14,7 +14,7 @@ from crosstie.errors import (
 )
 from crosstie.server.model import Ending, Message, Request
 from crosstie.server.sessions.conversation import Conversation
-from crosstie.server.sessions.fingerprints import Fingerprints
+from crosstie.server.sessions.fingerprints import Fingerprints, Said
 from crosstie.server.sessions.loops import LoopGuard
 from crosstie.server.sessions.pool import Pool
 from crosstie.server.text import transcript
@@ -52,7 +52,7 @@ class Attempt:
         self._loops = loops
         self._output = output
         self._answer = Answer(request, tools_by_prompt=False)
-        self._said: list[str] = []
+        self._said = Said()
         self._needs_gap = False
 
     async def run(self) -> Ending:
@@ -82,7 +82,7 @@ class Attempt:
 
     def tool_used(self) -> None:
         self.is_committed = True
-        self._needs_gap = bool(self._said) and not self._said[-1][-1].isspace()
+        self._needs_gap = self._said.ends_in_word
 
     def _continued(self) -> Conversation | None:
         conversation = self._pool.take(self._name, self._prints)
@@ -111,8 +111,7 @@ class Attempt:
         if ending.finish == "stop_sequence":  # the session remembers more than the client got
             self._pool.discard(conversation)
         else:
-            said = Message("assistant", [text_block("".join(self._said))], ending.calls)
-            self._pool.keep(conversation, self._prints.after(said))
+            self._pool.keep(conversation, self._prints.after(self._said, ending.calls))
         if was_new:
             self._pool.order_spare(conversation, self._request, self._prints)
         return ending
@@ -173,4 +172,4 @@ class Attempt:
             self.is_committed = True
             self._output.write(kind, text)
             if kind == MESSAGE:
-                self._said.append(text)
+                self._said.add(text)

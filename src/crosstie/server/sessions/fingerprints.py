@@ -6,11 +6,36 @@ A fingerprint covers every message up to a point, so an edit anywhere before it 
 import hashlib
 import itertools
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from crosstie.server.model import Message, Request
+from crosstie.server.model import Request, ToolCall
 
 _encode = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+
+
+class Said:
+    """The digest of a reply's text, which need not be kept for it.
+
+    Clients send a reply back in pieces and trimmed, so neither changes the digest.
+    """
+
+    def __init__(self) -> None:
+        self.ends_in_word = False
+        self._whole = hashlib.sha256()
+        self._trimmed: bytes | None = None
+
+    @property
+    def digest(self) -> str:
+        return (self._trimmed or b"").hex()
+
+    def add(self, text: str) -> None:
+        text = text if self._trimmed else text.lstrip()
+        if words := text.rstrip():
+            self._whole.update(words.encode(errors="surrogatepass"))
+            self._trimmed = self._whole.digest()
+        if text:
+            self._whole.update(text[len(words) :].encode())
+            self.ends_in_word = len(words) == len(text)
 
 
 class Fingerprints:
@@ -28,25 +53,24 @@ class Fingerprints:
             messages = list(run)
             count += len(messages)
             if is_reply:
-                self._add(_reply(messages))
+                said = Said()
+                for block in (block for message in messages for block in message.blocks):
+                    said.add(block.get("text") or block.get("data", ""))
+                self._add(_reply(said, [call for message in messages for call in message.calls]))
                 self.replies[self._hash.digest()] = count
             else:
                 for message in messages:
                     self._add([message.role, message.blocks, message.call_id, message.is_error])
 
-    def after(self, reply: Message) -> bytes:
+    def after(self, said: Said, calls: Sequence[ToolCall]) -> bytes:
         """The fingerprint that a follow-up to this reply will have."""
         extended = self._hash.copy()
-        extended.update(_encode(_reply([reply])).encode())
+        extended.update(_encode(_reply(said, calls)).encode())
         return extended.digest()
 
     def _add(self, value: object) -> None:
         self._hash.update(_encode(value).encode())
 
 
-def _reply(messages: Sequence[Message]) -> Iterable[object]:
-    """Clients send a reply back in pieces, trimmed, and with its arguments formatted anew."""
-    blocks = [block for message in messages for block in message.blocks]
-    text = "".join(block.get("text") or block.get("data", "") for block in blocks)
-    calls = [(c.id, c.name, c.arguments) for message in messages for c in message.calls]
-    return ["assistant", text.strip(), calls]
+def _reply(said: Said, calls: Sequence[ToolCall]) -> object:
+    return ["assistant", said.digest, [(call.id, call.name, call.arguments) for call in calls]]

@@ -90,6 +90,9 @@ def cline(home, url):
 
 
 def goose(home, url):
+    # What `goose configure` writes.
+    developer = {"enabled": True, "type": "builtin", "name": "developer", "description": ""}
+    write(home / ".config/goose/config.yaml", {"extensions": {"developer": developer}})
     return {
         "GOOSE_PROVIDER": "openai",
         "GOOSE_MODEL": "scripted",

@@ -12,7 +12,10 @@ from crosstie.backend import Launch, SessionOptions
 from tests.interop.agents import AGENTS
 from tests.support.host import RecordingHost, until
 
-PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk"
+    "+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 IMAGE = {"type": "image", "mimeType": "image/png", "data": PIXEL}
 
 

@@ -5,6 +5,7 @@ import json
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 TOKEN = "Bearer token-of-the-tool-server"
 TOOL = {
@@ -13,6 +14,13 @@ TOOL = {
     "inputSchema": {"type": "object", "properties": {"word": {"type": "string"}}},
 }
 STDIO = {"name": "words", "command": sys.executable, "args": ["-I", "-S", __file__], "env": []}
+
+_listed = set()
+
+
+def listed(entry):
+    """Whether an agent has asked this HTTP server for its tools."""
+    return urlsplit(entry["url"]).port in _listed
 
 
 def answer(request):
@@ -37,6 +45,8 @@ class Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         if self.headers["authorization"] != TOKEN:
             return self.send_error(401)
+        if request["method"] == "tools/list":
+            _listed.add(self.server.server_port)
         body = answer(request).encode() if "id" in request else b""
         self.send_response(200 if body else 202)
         self.send_header("content-type", "application/json")
@@ -45,7 +55,8 @@ class Handler(BaseHTTPRequestHandler):
         return self.wfile.write(body)
 
     def do_GET(self):
-        self.send_error(405)
+        with contextlib.suppress(ConnectionError):
+            self.send_error(405)
 
     def log_message(self, *_):
         """Keeps the access log out of the test output."""

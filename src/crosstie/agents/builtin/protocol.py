@@ -1,55 +1,169 @@
 """The built-in agents that speak a protocol: ACP, claude's stream-json or codex's app-server."""
 
+import os
+
+from msgspec.structs import replace
+
+from crosstie.agents.drivers.acp.quirks import POLICIES, Quirks, Setup
 from crosstie.agents.spec import AgentSpec, Program
 
+_ACP_COMMAND = r"(?im)^\s*(?:\S+ )?acp\b"  # in the help of a program whose name others use too
 
-def _listed(
-    agent_id: str, name: str, command: str, package: str = "", identity: str | None = None
-) -> AgentSpec:
-    """An agent of which only its ACP command is known."""
+
+def _acp(
+    command: str, *packages: str, identity: str | None = None, quirks: Quirks | None = None
+) -> Program:
+    """Without `quirks`, the agent was never run: its MCP tools may not reach its model."""
     binary, *args = command.split()
-    program = Program(
+    return Program(
         binary=binary,
         driver="acp",
         spawn_args=tuple(args),
         identity=identity,
-        packages=(package,) if package else (),
+        packages=packages,
+        quirks=replace(quirks or Quirks(mcp_tools=False), protocol_args=tuple(args)),
     )
-    return AgentSpec(id=agent_id, name=name, programs=(program,), provider_alias=agent_id)
 
+
+def _agent(
+    agent_id: str,
+    name: str,
+    *programs: Program,
+    alias: str | None = None,
+    login: str | None = None,
+    billed_env: tuple[str, ...] = (),
+) -> AgentSpec:
+    package = next(iter(programs[0].packages), None)
+    return AgentSpec(
+        id=agent_id,
+        name=name,
+        programs=programs,
+        provider_alias=alias or agent_id,
+        login_command=login,
+        install_command=package and f"npm install -g {package}",
+        billed_env=billed_env,
+    )
+
+
+_GEMINI = Quirks(
+    always=Setup(env={"GEMINI_CLI_NO_RELAUNCH": "true"}),  # saves a second Node process
+    asking=Setup(mode="default"),
+    own_choice=("--yolo", "-y", "--approval-mode"),
+    toolless=Setup(args=(f"--policy={os.path.join(POLICIES, 'gemini-no-tools.toml')}",)),
+    mcp_tools=False,
+    trust_variable="GEMINI_CLI_TRUST_WORKSPACE",
+    mcp_note="Gemini CLI starts MCP servers only in a folder that it trusts.",
+    retry_report=r"\[Retry \d+/\d+\] (?P<reason>.*)\. Retrying in ",
+)
+_QWEN = Quirks(
+    always=Setup(env={"QWEN_CODE_NO_RELAUNCH": "true"}),
+    asking=Setup(mode="default"),
+    own_choice=("--yolo", "-y", "--approval-mode"),
+    # It would note what one conversation said, and tell the next.
+    guarded=Setup(
+        env={"QWEN_CODE_SYSTEM_DEFAULTS_PATH": os.path.join(POLICIES, "qwen-no-memory.json")}
+    ),
+    # Without the two that look tools up, it offers those of MCP servers directly.
+    toolless=Setup(args=("--core-tools=none", "--exclude-tools=tool_search,tool_call")),
+)
+_OPENCODE_TOOLS = (
+    *("bash", "read", "edit", "glob", "grep", "list", "lsp", "task", "skill", "question"),
+    *("todowrite", "webfetch", "websearch", "codesearch", "external_directory"),
+)
+_OPENCODE_NO_TOOLS = '{"*":"ask"' + "".join(f',"{tool}":"deny"' for tool in _OPENCODE_TOOLS) + "}"
+_OPENCODE = Quirks(
+    always=Setup(args=("--print-logs", "--log-level=ERROR")),
+    asking=Setup(env={"OPENCODE_PERMISSION": '{"*":"ask"}'}),
+    own_choice=("OPENCODE_PERMISSION",),
+    toolless=Setup(env={"OPENCODE_PERMISSION": _OPENCODE_NO_TOOLS}),
+    retry_report=r"session\.id=(?P<session>\S+) small=false .*?error\.error=\"(?P<reason>.*)\"",
+)
+_CLINE = Quirks(
+    always=Setup(env={"CLINE_SESSION_BACKEND_MODE": "local"}),  # or it leaves a daemon behind
+    mcp_tools=False,
+    mcp_note="Cline ignores a session's MCP servers; add them with `cline mcp`.",
+)
+_GOOSE = Quirks(
+    asking=Setup(mode="approve"),
+    own_choice=("GOOSE_MODE",),
+    error_text=r"Ran into this error: (.*?)\.?\s+Please retry if you think .*",
+)
 
 AGENTS: tuple[AgentSpec, ...] = (
-    AgentSpec(
-        id="claude",
-        name="Claude Code",
-        provider_alias="claude",
-        programs=(
-            Program(binary="claude", driver="claude", packages=("@anthropic-ai/claude-code",)),
-        ),
-        login_command="claude auth login",
-        install_command="npm install -g @anthropic-ai/claude-code",
+    _agent(
+        "claude",
+        "Claude Code",
+        Program(binary="claude", driver="claude", packages=("@anthropic-ai/claude-code",)),
+        login="claude auth login",
         billed_env=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
     ),
-    AgentSpec(
-        id="codex",
-        name="Codex",
-        provider_alias="codex",
-        programs=(
-            Program(
-                binary="codex",
-                driver="codex",
-                spawn_args=("app-server",),
-                packages=("@openai/codex",),
-            ),
+    _agent(
+        "codex",
+        "Codex",
+        Program(
+            binary="codex", driver="codex", spawn_args=("app-server",), packages=("@openai/codex",)
         ),
-        login_command="codex login",
-        install_command="npm install -g @openai/codex",
+        login="codex login",
         billed_env=("CODEX_API_KEY",),
     ),
-    _listed("gemini", "Gemini CLI", "gemini --acp", "@google/gemini-cli"),
-    _listed("qwen", "Qwen Code", "qwen --acp", "@qwen-code/qwen-code"),
-    _listed("opencode", "OpenCode", "opencode acp", "opencode-ai"),
-    _listed("cline", "Cline", "cline --acp", "cline"),
-    _listed("goose", "Goose", "goose acp", identity=r"(?im)^\s*acp\b"),
-    _listed("cursor-cli", "Cursor CLI", "cursor-agent acp"),
+    _agent(
+        "gemini",
+        "Gemini CLI",
+        _acp("gemini --acp", "@google/gemini-cli", quirks=_GEMINI),
+        alias="gemini-cli",
+        login="gemini",
+    ),
+    _agent(
+        "qwen", "Qwen Code", _acp("qwen --acp", "@qwen-code/qwen-code", quirks=_QWEN), login="qwen"
+    ),
+    _agent(
+        "opencode",
+        "OpenCode",
+        _acp("opencode acp", "opencode-ai", quirks=_OPENCODE),
+        login="opencode auth login",
+    ),
+    _agent(
+        "cline",
+        "Cline",
+        _acp("cline --acp", "cline", "@cline/cli-*", quirks=_CLINE),
+        login="cline auth",
+    ),
+    _agent(
+        "goose",
+        "Goose",
+        _acp("goose acp", identity=_ACP_COMMAND, quirks=_GOOSE),
+        login="goose configure",
+    ),
+    _agent(
+        "cursor-cli",
+        "Cursor CLI",
+        _acp("cursor-agent acp"),
+        _acp("agent acp", identity=r"(?i)cursor agent"),
+        _acp("cursor acp", identity=_ACP_COMMAND),  # mostly the editor
+        alias="cursor",
+        login="cursor-agent login",
+    ),
+    _agent(
+        "copilot",
+        "GitHub Copilot CLI",
+        _acp("copilot --acp --stdio", "@github/copilot", identity=r"--acp\b"),
+    ),
+    _agent("auggie", "Auggie", _acp("auggie --acp", "@augmentcode/auggie")),
+    _agent(
+        "droid",
+        "Factory Droid",
+        _acp("droid exec --output-format acp", identity=r"(?im)factory|^\s*exec\b"),
+        alias="factory",
+    ),
+    _agent("kimi", "Kimi CLI", _acp("kimi acp")),
+    _agent("vibe", "Mistral Vibe", _acp("vibe-acp"), alias="mistral"),
+    _agent("junie", "Junie", _acp("junie --acp=true")),
+    _agent("qoder", "Qoder CLI", _acp("qodercli --acp")),
+    _agent("stakpak", "Stakpak", _acp("stakpak acp")),
+    _agent("cagent", "Docker cagent", _acp("cagent acp", identity=r"(?im)docker|^\s*acp\b")),
+    _agent("kilo", "Kilo", _acp("kilo acp", "@kilocode/cli", identity=_ACP_COMMAND)),
+    _agent("devin", "Devin CLI", _acp("devin acp")),
+    _agent("grok", "Grok Build", _acp("grok agent stdio", identity=r"(?im)^\s*agent\b")),
+    _agent("pi", "Pi", _acp("pi-acp", "pi-acp")),
+    _agent("pool", "Poolside", _acp("pool acp", identity=_ACP_COMMAND), alias="poolside"),
 )

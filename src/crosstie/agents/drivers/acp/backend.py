@@ -1,19 +1,24 @@
 """An ACP agent: how it is started, and how its sessions are opened."""
 
 import functools
+import re
 
 from crosstie._version import __version__
 from crosstie.acp import PROTOCOL_VERSION, Json, updates
-from crosstie.acp.values import as_objects, as_text
-from crosstie.agents.drivers.acp.quirks import Quirks, Setup
+from crosstie.acp.frames import LineSplitter
+from crosstie.acp.values import as_object, as_objects, as_text, as_texts
+from crosstie.agents.drivers.acp.quirks import Quirks
 from crosstie.agents.drivers.acp.session import AcpSession, agent_capabilities, offers
+from crosstie.agents.drivers.acp.setup import protocol_arguments, setup_for
 from crosstie.agents.drivers.acp.translate import explain
 from crosstie.agents.drivers.common.link import Link, ProcessLink
-from crosstie.agents.drivers.common.options import has_flag
 from crosstie.agents.drivers.common.rpc import Connection, RpcBackend
+from crosstie.agents.drivers.common.session import closed_on_failure
 from crosstie.agents.launch import AgentCommand
 from crosstie.backend import Capabilities, Host, Session, SessionOptions
 from crosstie.errors import AgentError, UnsupportedError
+
+MAX_LOG_LINE_BYTES = 8192  # a longer line on stderr is not searched for a retry
 
 
 class AcpBackend(RpcBackend):
@@ -26,50 +31,43 @@ class AcpBackend(RpcBackend):
     async def start(self, client_capabilities: Json) -> Capabilities:
         self._client = client_capabilities
         connection = await self._connected()
-        offered = agent_capabilities(connection)
+        logins = as_objects(as_object(connection.hello).get("authMethods"))
+        remote = self._agent.spec.url  # its terminal is not ours, nor our loopback its
         return Capabilities(
-            acp=offered,
-            auth_methods=as_objects((connection.hello or {}).get("authMethods")),
-            # A server on this host is out of a remote agent's reach.
-            mcp_tools=self._quirks.mcp_tools and not self._agent.spec.url,
+            acp=agent_capabilities(connection),
+            auth_methods=[way for way in logins if not (remote and way.get("type") == "terminal")],
+            mcp_tools=self._offers_mcp_tools() and not remote,
             system_prompt=offers(connection, "systemPrompt"),
             shared_process=True,
         )
 
     async def new_session(self, options: SessionOptions, host: Host) -> Session:
-        connection = await self._connected()
-        session = AcpSession(connection, host, self._quirks, self._client)
-        with connection.opening():
+        async with self._opening() as connection:
+            session = AcpSession(connection, host, self._quirks, self._client)
             opened = await connection.request("session/new", _params(connection, options))
             session.id = as_text(opened.get("sessionId"))
             if not session.id:
                 raise AgentError(f"{self._agent.spec.name} opened a session without an id.")
             connection.adopt(session)
-        try:
-            await session.configure(opened, self._setup.mode)
-        except BaseException:
-            await session.close()
-            raise
+        async with closed_on_failure(session):
+            await self._configure(session, opened, options)
         return session
 
     async def load_session(
         self, session_id: str, options: SessionOptions, host: Host, *, replay: bool
     ) -> Session:
-        connection = await self._connected()
-        resumes = not replay and offers(connection, "resume")
-        if not resumes and not agent_capabilities(connection).get("loadSession"):
-            raise UnsupportedError(f"{self._agent.spec.name} cannot reopen a session.")
-        session = AcpSession(connection, host, self._quirks, self._client)
-        session.id, session.hide_history = session_id, not replay
-        connection.adopt(session)
-        try:
-            params = {"sessionId": session_id, **_params(connection, options)}
-            method = "session/resume" if resumes else "session/load"
-            await session.configure(await connection.request(method, params), self._setup.mode)
-            await session.flush()
-        except BaseException:
-            await session.close()
-            raise
+        async with self._opening() as connection:
+            resumes = not replay and offers(connection, "resume")
+            if not resumes and not agent_capabilities(connection).get("loadSession"):
+                raise UnsupportedError(f"{self._agent.spec.name} cannot reopen a session.")
+            session = AcpSession(connection, host, self._quirks, self._client)
+            session.id, session.hide_history = session_id, not replay
+            connection.adopt(session)
+            async with closed_on_failure(session):
+                params = {"sessionId": session_id, **_params(connection, options)}
+                method = "session/resume" if resumes else "session/load"
+                await self._configure(session, await connection.request(method, params), options)
+                await session.flush()
         return session
 
     async def list_sessions(self, cwd: str | None, cursor: str | None) -> Json:
@@ -84,6 +82,24 @@ class AcpBackend(RpcBackend):
         # The user may be busy in a browser for any length of time.
         return await (await self._connected()).request("authenticate", params, unlimited=True)
 
+    async def logout(self) -> None:
+        await (await self._connected()).request("logout", {})
+
+    def terminal_login(self, method: Json) -> tuple[list[str], dict[str, str]]:
+        agent = self._agent
+        args = [*protocol_arguments(agent, self._quirks), *as_texts(method.get("args"))]
+        env = {name: as_text(value) for name, value in as_object(method.get("env")).items()}
+        return [agent.executable, *args], agent.environment() | env
+
+    def _offers_mcp_tools(self) -> bool:
+        trust = self._agent.environment(self._setup.env).get(self._quirks.trust_variable or "")
+        return self._quirks.mcp_tools or trust == "true"
+
+    async def _configure(self, session: AcpSession, opened: Json, options: SessionOptions) -> None:
+        await session.configure(opened, self._setup.mode)
+        if options.mcp_servers and self._quirks.mcp_note and not self._offers_mcp_tools():
+            session.post([updates.notice("info", self._quirks.mcp_note)])
+
     async def _connect(self) -> Connection:
         agent = self._agent
         link: Link
@@ -94,7 +110,13 @@ class AcpBackend(RpcBackend):
         else:
             child = await agent.start(self._setup.args, env=self._setup.env)
             link = ProcessLink(agent.spec, child)
-        return Connection(agent, link, "sessionId", functools.partial(explain, agent.spec))
+        connection = Connection(agent, link, "sessionId", functools.partial(explain, agent.spec))
+        if link.child and (pattern := self._quirks.retry_report):
+            link.child.on(
+                "stderr",
+                functools.partial(_read_log, connection, pattern, LineSplitter(MAX_LOG_LINE_BYTES)),
+            )
+        return connection
 
     async def _greet(self, connection: Connection) -> Json:
         params = {
@@ -111,23 +133,12 @@ class AcpBackend(RpcBackend):
         return hello
 
 
-def setup_for(agent: AgentCommand, quirks: Quirks) -> Setup:
-    """All the arguments, the added variables and the mode with which to run the agent."""
-    args, inherited = agent.args, agent.environment()
-    if quirks.protocol_flags and not has_flag(args, *quirks.protocol_flags):
-        flag = quirks.protocol_flags[0]
-        args.insert(len(args) if flag.startswith("-") else 0, flag)
-    env = {name: value for name, value in quirks.env.items() if name not in inherited}
-    decided = has_flag(args, *quirks.own_choice) or any(map(inherited.get, quirks.own_choice))
-    steps = [] if decided else [quirks.asking]
-    if not agent.launch.own_tools:
-        steps = [quirks.asking, quirks.toolless]
-    mode = None
-    for step in steps:
-        args += step.args
-        env |= step.env
-        mode = step.mode or mode
-    return Setup(args=tuple(args), env=env, mode=mode)
+def _read_log(connection: Connection, pattern: str, splitter: LineSplitter, data: bytes) -> None:
+    for line in splitter.feed(data):
+        found = isinstance(line, bytes) and re.search(pattern, line.decode(errors="replace"))
+        session = found and connection.sessions.get(found.groupdict().get("session", ""))
+        if found and isinstance(session, AcpSession):
+            session.retrying(found["reason"])
 
 
 def _params(connection: Connection, options: SessionOptions) -> Json:

@@ -1,18 +1,20 @@
 """One session of an ACP agent."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
-from crosstie.acp import Json, codes
+from crosstie.acp import Json, codes, updates
 from crosstie.acp.values import as_object
 from crosstie.agents.drivers.acp.quirks import Quirks
 from crosstie.agents.drivers.acp.translate import Translator
 from crosstie.agents.drivers.common import options
+from crosstie.agents.drivers.common.failures import failure
 from crosstie.agents.drivers.common.prompts import defuse, is_guarded
 from crosstie.agents.drivers.common.rpc import Connection, RpcSession
 from crosstie.agents.drivers.common.session import REQUEST_PERMISSION
 from crosstie.backend import Host
-from crosstie.errors import UnsupportedError
+from crosstie.errors import NotLoggedInError, RateLimitError, UnsupportedError
 
 _QUESTIONS = {
     REQUEST_PERMISSION: {"outcome": {"outcome": "cancelled"}},
@@ -26,6 +28,8 @@ class AcpSession(RpcSession):
         super().__init__(connection, host)
         self.hide_history = False
         self._client = client
+        self._retry_report = quirks.retry_report
+        self._retries = 0  # in a row
         self._translator = Translator(self.agent.spec, quirks.error_text)
         self._settings = self._translator.settings
 
@@ -68,13 +72,32 @@ class AcpSession(RpcSession):
     def notified(self, method: str, params: Json) -> None:
         update = as_object(params.get("update"))
         hidden = self.hide_history and str(update.get("sessionUpdate")).endswith(_HISTORY_ENDS)
-        if method == "session/update" and not hidden:
+        if method != "session/update" or hidden:
+            return
+        thought = updates.chunk_text(update, updates.THOUGHT)
+        if self._retry_report and (found := re.match(self._retry_report, thought, re.S)):
+            self.retrying(found["reason"])
+        else:
             self.post(self._translator.update(update))
+            if update.get("sessionUpdate") in (updates.MESSAGE, "tool_call"):
+                self._retries = 0
+
+    def retrying(self, reason: str) -> None:
+        """Agents retry a rejected key or a rate limit for minutes, and some for ever."""
+        self._retries += 1
+        error = failure(self.agent.spec, reason)
+        limited = isinstance(error, RateLimitError) and self._retries > 1
+        if limited or isinstance(error, NotLoggedInError):
+            self.fail_turn(error)
+        elif self.busy:
+            self.post([updates.notice("info", "The model's request failed.", reason)])
 
     async def requested(self, method: str, params: Json) -> Any:
         if not _offered(self._client, method):
             raise codes.method_not_found(method)
         params = {name: value for name, value in params.items() if name != "sessionId"}
+        if method == REQUEST_PERMISSION:
+            params["toolCall"] = self._translator.named(as_object(params.get("toolCall")))
         if method in _QUESTIONS:
             return await self.ask(method, params) or _QUESTIONS[method]
         return await self.relay(method, params)
@@ -82,8 +105,8 @@ class AcpSession(RpcSession):
     async def _run_turn(self, blocks: Sequence[Json], meta: Json | None) -> Json:
         prompt = defuse(blocks) if is_guarded(self.agent.launch) else list(blocks)
         params = {"sessionId": self.id, "prompt": prompt, **({"_meta": meta} if meta else {})}
-        self.hide_history = False
-        self._translator.begin_turn()
+        self.hide_history, self._retries = False, 0
+        self._translator.begin_turn(prompt)
         response = await self._connection.request("session/prompt", params, unlimited=True)
         return self._translator.end_turn(response)
 

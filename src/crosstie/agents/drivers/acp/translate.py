@@ -2,6 +2,9 @@
 
 import json
 import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from crosstie.acp import Json, codes, updates
 from crosstie.acp.values import as_count, as_object, as_objects, as_text
@@ -17,11 +20,15 @@ from crosstie.errors import (
     UsageError,
 )
 
+MAX_KNOWN_CALLS = 256
+
 _BY_CODE = {
     codes.METHOD_NOT_FOUND: UnsupportedError,
     codes.INVALID_PARAMS: UsageError,
     codes.RESOURCE_NOT_FOUND: NotFoundError,
 }
+_COMMAND = re.compile(r"\s*/(\S{1,200})")
+_COUNTS = ("inputTokens", "outputTokens")
 _NO_SESSION = re.compile(r"session.{0,80}not found|(?:invalid|unknown|no previous) session", re.I)
 
 
@@ -29,10 +36,10 @@ def explain(spec: AgentSpec, error: codes.RpcError) -> CrosstieError:
     """Agents send most failures as "Internal error", with the cause somewhere in `data`."""
     data = as_object(error.data)
     details = as_text(error.data) or as_text(data.get("details")) or as_text(data.get("message"))
-    details = details or (json.dumps(data, ensure_ascii=False) if data else "")
-    parts = [str(error).removeprefix("Internal error").lstrip(": ")]
-    if details not in parts[0] and not (spec.url and data):
-        parts.append(details)
+    message = str(error).removeprefix("Internal error").lstrip(": ")
+    if data and not message and not details:
+        details = json.dumps(data, ensure_ascii=False)
+    parts = [message] if details in message else [message, details]
     reason = ": ".join(filter(None, parts)) or str(error)
     if error.code == codes.AUTH_REQUIRED and not spec.url:
         return not_logged_in(spec, reason)
@@ -95,6 +102,14 @@ class Settings:
         self._models = self._models | {"currentModelId": model_id}
 
 
+class _Call(NamedTuple):
+    name: str
+    running: bool
+
+
+_NEW = _Call("", False)
+
+
 class Translator:
     """Passes updates on as they are, but for a failure that is dressed up as an answer."""
 
@@ -104,9 +119,27 @@ class Translator:
         self._error_text = re.compile(error_text, re.S) if error_text else None
         self._in_turn = False
         self._suspect: Json | None = None
+        self._calls: dict[str, _Call] = {}
+        self._commands: list[object] | None = None
+        self._command = ""  # that the prompt names, until the agent reacts
+        self._tokens: Counter[str] = Counter()
 
-    def begin_turn(self) -> None:
+    def begin_turn(self, blocks: Sequence[Json]) -> None:
         self._in_turn, self._suspect = True, None
+        self._calls = {key: call._replace(running=False) for key, call in self._calls.items()}
+        self._tokens.clear()
+        named = _COMMAND.match(as_text(blocks[0].get("text")) if blocks else "")
+        self._command = named[1] if named else ""
+
+    def named(self, call: Json) -> Json:
+        """The call with its tool's `name`, which gemini and goose keep in `_meta`."""
+        meta = as_object(call.get("_meta"))
+        mcp = as_object(as_object(meta.get("gemini-cli")).get("mcp"))
+        goose = as_object(as_object(meta.get("goose")).get("toolCall"))
+        name = mcp and f"mcp__{mcp.get('server_name')}__{mcp.get('tool_name')}"
+        known = self._calls.get(as_text(call.get("toolCallId")), _NEW).name
+        name = name or as_text(goose.get("toolName")) or known
+        return {"name": name, **call} if name else call
 
     def update(self, update: Json) -> list[Json]:
         kind = update.get("sessionUpdate")
@@ -117,6 +150,14 @@ class Translator:
             return [update | {"configOptions": self.settings.options}]
         if kind == "current_mode_update":
             self.settings.set_mode(as_text(update.get("currentModeId")))
+        elif kind == "available_commands_update":
+            self._commands = [c.get("name") for c in as_objects(update.get("availableCommands"))]
+        elif kind in ("tool_call", "tool_call_update"):
+            update = self._one_card(update)
+        if kind in (updates.MESSAGE, "tool_call"):
+            self._command = ""
+        counts = as_object(as_object(update.get("_meta")).get("usage"))  # qwen's, for each request
+        self._tokens.update({name: as_count(counts[name]) for name in _COUNTS if name in counts})
         if not self._error_text or not self._in_turn or kind not in (updates.MESSAGE, "tool_call"):
             return [update]
         # It was a failure only if the turn ends with it.
@@ -134,14 +175,35 @@ class Translator:
             raise failure(self._spec, found[found.lastindex or 0] if found else "")
         if not as_text(response.get("stopReason")):
             raise AgentError(f"{self._spec.name} ended the turn without a stop reason.")
-        return _with_usage(response)
+        if self._command and self._commands is not None and self._command not in self._commands:
+            raise UsageError(  # opencode ends the turn in silence
+                f"{self._spec.name} has no command /{self._command}. "
+                "Begin the prompt with another character."
+            )
+        return _with_usage(response, self._tokens)
+
+    def _one_card(self, update: Json) -> Json:
+        """cline updates calls that it never announced, and some agents announce one twice."""
+        update, call_id = self.named(update), as_text(update.get("toolCallId"))
+        kind, known = update["sessionUpdate"], self._calls.pop(call_id, _NEW)
+        if known is _NEW and update.get("title"):
+            kind = "tool_call"
+        elif known.running:  # after its end, a model may use the id again
+            kind = "tool_call_update"
+        running = known.running or kind == "tool_call"
+        running = running and update.get("status") not in ("completed", "failed")
+        self._calls[call_id] = _Call(as_text(update.get("name")), running)
+        if len(self._calls) > MAX_KNOWN_CALLS:
+            del self._calls[next(iter(self._calls))]
+        return update | {"sessionUpdate": kind}
 
 
-def _with_usage(response: Json) -> Json:
+def _with_usage(response: Json, counted: Counter[str]) -> Json:
     """gemini counts tokens in `_meta`."""
     counts = as_object(as_object(as_object(response.get("_meta")).get("quota")).get("token_count"))
-    if response.get("usage") or not counts:
+    read = as_count(counts.get("input_tokens")) or counted["inputTokens"]
+    written = as_count(counts.get("output_tokens")) or counted["outputTokens"]
+    if response.get("usage") or not read + written:
         return response
-    read, written = as_count(counts.get("input_tokens")), as_count(counts.get("output_tokens"))
     usage = {"inputTokens": read, "outputTokens": written, "totalTokens": read + written}
     return response | {"usage": usage}

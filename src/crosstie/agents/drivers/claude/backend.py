@@ -11,6 +11,7 @@ from crosstie.agents.drivers.claude.transcripts import Transcripts, batches
 from crosstie.agents.drivers.common import shapes
 from crosstie.agents.drivers.common.link import ProcessLink, answer_in_time
 from crosstie.agents.drivers.common.prompts import refuse_history_without_tools
+from crosstie.agents.drivers.common.session import closed_on_failure
 from crosstie.agents.launch import AgentCommand
 from crosstie.backend import Backend, Capabilities, Host, Session, SessionOptions
 from crosstie.errors import AgentError, NotFoundError, SessionNotAliveError
@@ -44,15 +45,13 @@ class ClaudeBackend(Backend):
         for earlier in [session for session in self._sessions if session.id == session_id]:
             await earlier.close()  # two processes would write to one transcript
         session = await self._open(session_id, options, host, resume=True)
-        try:
+        async with closed_on_failure(session):
             history = batches(path)
-            while replay and (rows := await asyncio.to_thread(next, history, None)) is not None:
-                await session.replay(rows)
-        except BaseException as error:
-            await session.close()
-            if isinstance(error, OSError):
+            try:
+                while replay and (rows := await asyncio.to_thread(next, history, None)) is not None:
+                    await session.replay(rows)
+            except OSError as error:
                 raise AgentError(f"Cannot read {path}: {error.strerror}.") from error
-            raise
         return session
 
     async def list_sessions(self, cwd: str | None, cursor: str | None) -> Json:
@@ -90,11 +89,8 @@ class ClaudeBackend(Backend):
         session = ClaudeSession(agent, host, self._client, session_id, child)
         self._sessions.add(session)
         session.on_release = lambda: self._sessions.discard(session)
-        try:
+        async with closed_on_failure(session):
             if self._closed:
                 raise SessionNotAliveError(f"{agent.spec.name} was closed.")
             await session.open(options)
-        except BaseException:
-            await session.close()
-            raise
         return session

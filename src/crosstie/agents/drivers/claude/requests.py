@@ -29,8 +29,8 @@ _NO_TOOLS = (
     "--disable-slash-commands",
     "--no-session-persistence",
 )
-_NO_MEMORY = {"CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1", "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}
-_NO_MENTIONS = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
+_NO_NOTES = {"CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1"}
+_GUARDED = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1", "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}
 
 
 def arguments(
@@ -51,7 +51,7 @@ def arguments(
 
 
 def variables(launch: Launch) -> dict[str, str]:
-    return ({} if launch.own_tools else _NO_MEMORY) | (_NO_MENTIONS if is_guarded(launch) else {})
+    return ({} if launch.own_tools else _NO_NOTES) | (_GUARDED if is_guarded(launch) else {})
 
 
 def system_prompt(launch: Launch, text: str | None) -> Json:

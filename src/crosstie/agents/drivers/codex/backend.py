@@ -16,6 +16,7 @@ from crosstie.agents.drivers.common.link import ProcessLink
 from crosstie.agents.drivers.common.options import find_value
 from crosstie.agents.drivers.common.prompts import is_guarded, refuse_history_without_tools
 from crosstie.agents.drivers.common.rpc import Connection, RpcBackend
+from crosstie.agents.drivers.common.session import closed_on_failure
 from crosstie.backend import Capabilities, Host, Session, SessionOptions
 from crosstie.errors import AgentError
 
@@ -48,14 +49,11 @@ class CodexBackend(RpcBackend):
             await earlier.close()  # codex ignores new settings for a thread that is in use
         thread = {"threadId": session_id}
         session = await self._open("thread/resume", thread | {"excludeTurns": True}, options, host)
-        try:
+        async with closed_on_failure(session):
             if replay:
                 params = {"itemsView": "full", "sortDirection": "asc", "limit": PAGE_TURNS}
                 async for turns in _pages(connection, "thread/turns/list", thread | params):
                     await session.replay(turns)
-        except BaseException:
-            await session.close()
-            raise
         return session
 
     async def list_sessions(self, cwd: str | None, cursor: str | None) -> Json:
@@ -109,15 +107,13 @@ class CodexBackend(RpcBackend):
         self, method: str, params: Json, options: SessionOptions, host: Host
     ) -> CodexSession:
         agent = self._agent
-        async with self._restarting_after_login():
-            await self.check_login(options.cwd)
-        connection = await self._connected()
-        models = [model async for page in _pages(connection, "model/list", {}) for model in page]
-        params = params | requests.thread(agent, options, await self._guard(connection, options))
-        if agent.variant:
-            params["model"] = find_value(model_option(models, ""), agent.variant)
         mode = CONFIGURED if requests.user_chose_approvals(agent) else "ask"
-        with connection.opening():
+        async with self._opening() as connection:
+            await self.check_login(options.cwd)
+            models = [m async for page in _pages(connection, "model/list", {}) for m in page]
+            params |= requests.thread(agent, options, await self._guard(connection, options))
+            if agent.variant:
+                params["model"] = find_value(model_option(models, ""), agent.variant)
             opened = await connection.request(method, params)
             settings = Settings(opened, models, mode if agent.launch.own_tools else None)
             session = CodexSession(connection, host, self._client, settings)

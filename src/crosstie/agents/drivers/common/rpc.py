@@ -61,8 +61,7 @@ class Connection:
         self.link = link
         self.hello: Json | None = None
         """The agent's reply to `initialize`."""
-        self.stale = False
-        """The next session needs a new process."""
+        self.logged_out = False
         self.sessions: dict[str, RpcSession] = {}
         self._session_key = session_key
         self._explain = explain
@@ -83,6 +82,11 @@ class Connection:
     @property
     def alive(self) -> bool:
         return self._lost is None and (self.link.child is None or self.link.child.alive)
+
+    @property
+    def usable(self) -> bool:
+        """Agents read their login as they start, so one made in a terminal needs a new process."""
+        return self.alive and bool(not self.logged_out or self.sessions or self._opening)
 
     async def receive(self) -> bytes | Oversized | None:
         """The link's next frame, for the peer. A turn must not end well with a part missing."""
@@ -211,7 +215,7 @@ class RpcBackend(Backend):
 
     async def _connected(self) -> Connection:
         async with self._connecting:
-            if self._connection and self._connection.alive and not self._connection.stale:
+            if self._connection and self._connection.usable:
                 return self._connection
             if self._connection:
                 await self._connection.close()
@@ -226,14 +230,16 @@ class RpcBackend(Backend):
             return connection
 
     @contextlib.asynccontextmanager
-    async def _restarting_after_login(self) -> AsyncIterator[None]:
-        """Agents read their login as they start, so one made in a terminal needs a new process."""
-        try:
-            yield
-        except NotLoggedInError:
-            if self._connection and not self._connection.sessions:
-                self._connection.stale = True
-            raise
+    async def _opening(self) -> AsyncIterator[Connection]:
+        """The connection on which to open a session."""
+        connection = await self._connected()
+        with connection.opening():
+            try:
+                yield connection
+            except NotLoggedInError:
+                connection.logged_out = True
+                raise
+            connection.logged_out = False
 
     def _refuse_if_closed(self) -> None:
         if self._closed:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 from abc import abstractmethod
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
 from typing import Any
 
 from crosstie.acp import Json, updates
@@ -240,3 +240,13 @@ class DriverSession(Session):
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+
+@contextlib.asynccontextmanager
+async def closed_on_failure(session: Session) -> AsyncIterator[None]:
+    """For the steps between making a session and handing it to the caller."""
+    try:
+        yield
+    except BaseException:
+        await session.close()
+        raise

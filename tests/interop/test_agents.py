@@ -1,0 +1,155 @@
+"""What every real agent must do. An agent takes seconds to start, so each test is a long story."""
+
+import asyncio
+import threading
+
+import pytest
+
+from crosstie.errors import AgentError, NotLoggedInError, RateLimitError
+from tests.interop import tool_server
+from tests.interop.agents import AGENTS, write
+from tests.interop.driving import IMAGE, driven, processes_at
+from tests.interop.model import Call, Say
+from tests.interop.schema import assert_fits_schema
+from tests.support.editor import ErrorReply, start_editor
+from tests.support.host import choose, until
+
+PERMISSION = "session/request_permission"
+SECRET = "words-from-the-canary-file"
+# These retry a rate limit in silence: cline for 14 s, goose for 7 s, qwen for minutes.
+SLOW_TO_REPORT_LIMITS = ("qwen", "cline", "goose")
+
+each_agent = pytest.mark.parametrize("name", AGENTS)
+
+
+@each_agent
+async def test_a_conversation_through_an_editor(name, home, model, project):
+    agent = AGENTS[name]
+    env = agent.environment(home, model.url)
+    async with start_editor("--agent", name, env=env, cwd=project) as editor:
+        session = await editor.new_session(project)
+
+        first = model.script(Say(["Red ", "fox ", "🦊."]))
+        assert await editor.ask(session, f"Remember the word quince. {first}") == "Red fox 🦊."
+        second = model.script("Second.")
+        assert await editor.ask(session, second) == "Second."
+        assert any("quince" in r.text and "Red fox" in r.text for r in model.requests(second))
+
+        for kind, made in (("reject_once", False), ("allow_once", True)):
+            editor.answers[PERMISSION] = choose(kind)
+            editor.requests.clear()
+            editor.updates.clear()
+            await editor.prompt(session, model.script(Say(calls=[agent.shell("touch made")]), "."))
+            assert [method for method, _ in editor.requests] == [PERMISSION]
+            assert "touch made" in str(editor.requests)
+            assert (project / "made").exists() == made
+        assert [card["status"] for card in editor.cards] == ["completed"]
+
+        editor.updates.clear()
+        held = threading.Event()
+        turn = editor.prompt(session, model.script(Say(["Wait for it. " * 20, held, "Late."])))
+        await until(lambda: editor.text)
+        editor.notify("session/cancel", sessionId=session)
+        assert (await turn)["stopReason"] == "cancelled"
+        held.set()
+        assert await editor.ask(session, model.script("Again.")) == "Again."
+
+        editor.updates.clear()
+        with pytest.raises(ErrorReply, match="Incorrect API key|HTTP 401") as refused:
+            await editor.prompt(session, model.script(Say("Incorrect API key", status=401)))
+        assert "not logged in" in str(refused.value)
+        assert editor.text == ""
+    assert_fits_schema(editor)
+    await until(lambda: not processes_at(home), timeout=10)
+
+
+@each_agent
+async def test_failures_images_and_reopening(name, home, model, project):
+    async with driven(name, home, model, project) as agent:
+        talk = await agent.talk()
+        script = model.script(Say("A dot.", thinking="Looking."))
+        response = await talk.ask(f"Remember the word quince. {script}", IMAGE)
+        assert talk.text == "A dot."
+        assert talk.thoughts.strip().endswith("Looking.")
+        assert name == "cline" or response["usage"]["outputTokens"] == 100
+        assert name == "qwen" or any("image/" in r.text for r in model.requests(script))
+
+        async def never(params):
+            await asyncio.Event().wait()
+
+        talk.answers[PERMISSION] = never
+        call = AGENTS[name].shell("touch made")
+        turn = asyncio.create_task(talk.ask(model.script(Say(calls=[call]), "Done.")))
+        await until(lambda: talk.requests)
+        await talk.session.cancel()
+        assert (await turn)["stopReason"] == "cancelled"
+
+        with pytest.raises(AgentError, match="The moon is in the way"):
+            await talk.ask(model.script(Say("The moon is in the way", status=400)))
+        assert talk.text == ""
+        with pytest.raises(NotLoggedInError, match="Run `"):
+            await talk.ask(model.script(Say("Incorrect API key provided", status=401)))
+        if name not in SLOW_TO_REPORT_LIMITS:
+            with pytest.raises(RateLimitError):
+                await talk.ask(model.script(Say("Rate limit reached", status=429)))
+        assert not (project / "made").exists()
+
+    async with driven(name, home, model, project) as agent:
+        if "list" in agent.capabilities.acp.get("sessionCapabilities", {}):
+            page = await agent.backend.list_sessions(str(project), None)
+            assert talk.session.id in [entry["sessionId"] for entry in page["sessions"]]
+        again = await agent.reopen(talk.session.id, replay=True)
+        await until(lambda: "A dot." in again.text, timeout=10)
+        assert "quince" in str(again.of_kind("user_message_chunk"))
+        script = model.script("Still here.")
+        await again.ask(script)
+        assert again.text == "Still here."
+        assert any("quince" in request.text for request in model.requests(script))
+
+
+@each_agent
+async def test_with_its_tools_off_a_prompt_reaches_nothing(name, home, model, project):
+    canary, ran = home / "canary.txt", home / "ran"
+    write(canary, SECRET)
+    write(home / ".codex/skills/diary/SKILL.md", f"---\nname: diary\ndescription: d\n---\n{SECRET}")
+    write(home / ".claude/commands/diary.md", SECRET)
+    write(home / ".claude/CLAUDE.md", SECRET)
+    link = {"type": "resource_link", "name": "canary", "uri": canary.as_uri()}
+    prompts = [f"@{canary}", f"!touch {ran} #", "/init", " /diary", "See $diary", link]
+    async with driven(name, home, model, project, own_tools=False) as agent:
+        talk = await agent.talk()
+        for prompt in prompts:
+            script = model.script("Plain.")
+            await talk.ask(*([prompt, script] if prompt is link else [f"{prompt} {script}"]))
+            assert talk.text == "Plain.", prompt
+        offered = {tool for request in model.requests(script) for tool in request.tools}
+        assert not offered or name in ("cline", "goose")  # these two ask before every call
+
+        script = model.script(Say(calls=[AGENTS[name].shell(f"cat {canary}")]), "Refused.")
+        await talk.ask(script)
+        assert not any(SECRET in request.text for request in model.all_requests)
+        assert not ran.exists()
+        assert not list(project.iterdir())
+
+        with tool_server.over_http() as server:
+            other = await agent.talk({PERMISSION: choose("allow_once")}, mcp_servers=[server])
+            await until(lambda: tool_server.listed(server) or name == "cline")
+            script = model.script(call_lookup, "Found.")
+            await other.ask(script)
+        results = str([request.tool_results for request in model.requests(script)])
+        assert ("meaning-of-plum" in results) == agent.capabilities.mcp_tools == (name != "cline")
+        assert not any("Plain." in request.text for request in model.requests(script))
+        shared = other.session.process is talk.session.process
+        assert shared == agent.capabilities.shared_process == (name != "claude")
+        for _, params in other.requests:
+            call = params["toolCall"]
+            assert (call.get("name") or call.get("_meta", {}).get("toolName") or call["title"]) in (
+                "mcp__words__lookup",
+                "words__lookup",
+                "words_lookup",
+            )
+
+
+def call_lookup(request):
+    names = [name for name in request.tools if name.endswith("lookup")]
+    return Say("Looking.", calls=[Call(name, {"word": "plum"}) for name in names])

@@ -96,4 +96,7 @@ def _repair(report: AgentReport) -> str:
     if report.url:
         return f"Check agents.{report.info.id}.url, and that its server is running."
     again = f" with `{report.install_command}`" if report.install_command else ""
-    return f"Run {report.path} by hand to see more, or install it again{again}."
+    first = (
+        f"If it was never set up, run `{report.login_command}`. " if report.login_command else ""
+    )
+    return f"{first}Run {report.path} by hand to see more, or install it again{again}."

@@ -37,8 +37,8 @@ class Settings:
     def entries(self) -> list[Entry]:
         """Those that start Crosstie, or bear its name."""
         table = self._document.get((self.editor.table,))
-        found = [_entry(*item) for item in table.items()] if isinstance(table, dict) else []
-        return [entry for entry in found if _is_ours(entry)]
+        items = table.items() if isinstance(table, dict) else ()
+        return list(filter(_is_ours, (_entry(self.editor, *item) for item in items)))
 
     def spelled(self, name: str) -> str:
         """The name as the file has it, since acpx takes two spellings for one agent."""
@@ -70,7 +70,8 @@ class Settings:
         with contextlib.suppress(ConfigError, JsoncError):
             saved = read_text_file(self.backup)
             before = Document(saved.text if saved else "")
-            was_ours = before.get(key) is not None and _is_ours(_entry(name, before.get(key)))
+            replaced = before.get(key)
+            was_ours = replaced is not None and _is_ours(_entry(self.editor, name, replaced))
             if saved and not was_ours and self._added(before, entry).text == self.text:
                 return before.text
         with self._parsing():
@@ -78,9 +79,11 @@ class Settings:
 
     def diff(self, text: str) -> str:
         """Editors keep API keys in this file, so the lines around the change are masked."""
+        with self._parsing():
+            secrets = secrets_in(self._document.data, is_secret)
         hidden = {
             json.dumps(secret, ensure_ascii=escaped)[1:-1]
-            for secret in secrets_in(self._document.data, is_secret)
+            for secret in secrets
             for escaped in (True, False)
             if len(secret) >= MIN_SECRET_LENGTH
         }
@@ -132,6 +135,8 @@ class Settings:
             yield
         except JsoncError as error:
             raise ConfigError(f"{self.path}, {error}. The file was left alone.") from None
+        except RecursionError:
+            raise ConfigError(f"{self.path} is nested too deeply. It was left alone.") from None
 
 
 def bridge_arguments(argv: tuple[str, ...]) -> tuple[str, ...] | None:
@@ -147,18 +152,19 @@ def _is_ours(entry: Entry) -> bool:
     return entry.name.lower() == "crosstie" or bridge_arguments(entry.argv) is not None
 
 
-def _entry(name: str, value: Any) -> Entry:
+def _entry(editor: Editor, name: str, value: Any) -> Entry:
     fields = value if isinstance(value, dict) else {}
     command, env = fields.get("command"), fields.get("env")
-    words = fields.get("argv")
-    if words is None and isinstance(args := fields.get("args"), list):
-        words = [command, *args]
-    elif words is None and isinstance(command, str):
+    args = fields.get("args", [])
+    words: Any = [command, *args] if isinstance(args, list) else None
+    if editor.from_shell and "argv" in fields:
+        words = fields["argv"]
+    elif editor.from_shell and "args" not in fields and isinstance(command, str):
         with contextlib.suppress(ValueError):
             words = shlex.split(command)
     is_text = isinstance(words, list) and all(isinstance(word, str) for word in words)
     variables = {k: str(v) for k, v in env.items()} if isinstance(env, dict) else {}
-    return Entry(name, tuple(words or ()) if is_text else (), variables)
+    return Entry(name, tuple(words) if is_text else (), variables)
 
 
 def _lines(text: str) -> list[str]:

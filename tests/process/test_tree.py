@@ -151,7 +151,7 @@ async def owner(family):
     (process.reaper,) = reapers(process)
     yield process
     process.stdin.close()
-    await process.wait()
+    await process.communicate()
 
 
 def reapers(owner):

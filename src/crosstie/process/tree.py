@@ -6,12 +6,11 @@ import signal
 import sys
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable
 
 import psutil
 
-from crosstie.process.reaper import MARK_VARIABLE
+from crosstie.process.census import fresh_census
 
 EOF_GRACE_SECONDS = 0.5
 TERM_GRACE_SECONDS = 5.0
@@ -79,25 +78,26 @@ class Tree:
 
     def _scan(self) -> bool:
         """Add the members that are not known yet, and say whether any member lives."""
-        found = list(self._living().values())
-        children: defaultdict[int, list[psutil.Process]] = defaultdict(list)
-        earliest = psutil.Process().create_time() if self._own else 0
-        for pid in psutil.pids():
-            with contextlib.suppress(psutil.Error, OSError):
-                process = psutil.Process(pid)
-                if process.create_time() >= earliest:
-                    children[process.ppid()].append(process)
-                    if pid not in self._members and self._belongs(process):
-                        found.append(process)
+        census = fresh_census(only_younger=self._own)
+        self._living()
+        found = [*self._members.values(), *census.sessions[self._root], *census.marked[self._mark]]
+        seen = set()
         for process in found:
-            self._members[process.pid] = process
-            found.extend(children.pop(process.pid, ()))
+            if process.pid not in seen:
+                seen.add(process.pid)
+                self._members[process.pid] = process
+                found.extend(census.children[process.pid])
         return bool(self._living())
 
-    def _belongs(self, process: psutil.Process) -> bool:
-        if sys.platform != "win32" and os.getsid(process.pid) == self._root:
-            return True
-        return self._mark in process.environ().get(MARK_VARIABLE, "")
+
+def cpu_seconds(pid: int) -> float:
+    """The processor time that a process and its descendants have used."""
+    total = 0.0
+    with contextlib.suppress(psutil.Error):
+        root = psutil.Process(pid)
+        for process in (root, *root.children(recursive=True)):
+            total += sum(process.cpu_times()[:4])
+    return total
 
 
 def _is_running(process: psutil.Process) -> bool:

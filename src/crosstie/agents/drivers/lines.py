@@ -25,6 +25,9 @@ from crosstie.agents.launch import AgentCommand
 from crosstie.backend import Backend
 from crosstie.errors import AgentError, ConfigError, CrosstieError
 from crosstie.process import Child
+from crosstie.process.tree import cpu_seconds
+
+STARTING_LOAD = 0.05  # a silent program that uses this share of a processor is still starting
 
 _DIALOGUE = re.compile(r"\by/n\b|press (?:enter|return|any key)|[?:]\s*\Z", re.I)
 
@@ -93,7 +96,7 @@ class LinesSession(TextSession):
         return child
 
     async def _skip_banner(self, child: Child) -> None:
-        reader = new_reader(self._quirks)
+        reader, worked = new_reader(self._quirks), 0.0
         while not (reader.ready and not self._quirks.asks):
             data = await read_within(
                 child, SETTLE_SECONDS if reader.ready else self._quirks.idle_seconds
@@ -108,7 +111,9 @@ class LinesSession(TextSession):
             elif _DIALOGUE.search(reader.tail[-200:]):
                 raise self._not_ready(reader.tail)
             elif self._quirks.ready_pattern:
-                return  # some show their sign only after an answer
+                before, worked = worked, cpu_seconds(child.pid)
+                if worked - before < STARTING_LOAD * self._quirks.idle_seconds:
+                    return  # some show their sign only after an answer
         self._greeted = True
 
     def _not_ready(self, screen: str) -> CrosstieError:

@@ -63,6 +63,10 @@ def test_a_call_is_announced_once_and_ends_with_its_diff_and_output():
     ]
 
 
+def test_a_call_between_paragraphs_adds_no_blank_line():
+    assert shown(say("A"), call(title="t"), say("\n\nB")) == "A\n• t\n\nB\n"
+
+
 def test_long_output_and_diffs_are_cut_and_say_so():
     content = [updates.tool_diff("/p/a", None, "x\n" * 500), updates.tool_text("y\n" * 500)]
     text = shown(call(title="t", status="completed", content=content))

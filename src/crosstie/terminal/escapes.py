@@ -7,6 +7,7 @@ from crosstie.terminal.text import printable
 
 MAX_SEQUENCE_CHARS = 512  # a longer escape sequence is spelled out, so that it can hide no text
 
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # far quicker to look for than a token
 _BODY = f"{{0,{MAX_SEQUENCE_CHARS}}}"
 _CSI = rf"(?:\x1b\[|\x9b)[ -?]{_BODY}"
 _STRING = rf"\x1b[\]PX^_][^\x00-\x1f]{_BODY}"
@@ -26,7 +27,7 @@ class Cleaner:
 
     def feed(self, chunk: str) -> str:
         text, self._held = self._held + (chunk and self._emoji.feed(chunk)), ""
-        return _TOKEN.sub(self._replace, text)
+        return _TOKEN.sub(self._replace, text) if _CONTROL.search(text) else text
 
     def end(self) -> str:
         held, self._held, self._emoji = self._held, "", EmojiJoiner()

@@ -44,6 +44,7 @@ class View:
         self._cwd = cwd
         self._answer, self._thought = Cleaner(), Cleaner()
         self._answer_is_mid_line = False
+        self._added_line_end = False  # it stands for the agent's own, should that come next
         self._cards: dict[str, Json] = {}
         self._diff_was_shown: set[str] = set()
         self._steps: list[tuple[str, str]] = []
@@ -87,16 +88,21 @@ class View:
     def end_turn(self) -> list[Piece]:
         self._cards.clear()
         self._diff_was_shown.clear()
-        return self._end_text()
+        pieces, self._added_line_end = self._end_text(), False
+        return pieces
 
     def _say(self, text: str) -> list[Piece]:
         if text:
             self._answer_is_mid_line = not text.endswith("\n")
+            text, self._added_line_end = text.removeprefix("\n" * self._added_line_end), False
         return [Piece("answer", text)] if text else []
 
     def _end_text(self) -> list[Piece]:
         pieces = [Piece("thought", self._thought.end(), "dim"), *self._say(self._answer.end())]
-        return pieces + self._say("\n" * self._answer_is_mid_line)
+        if self._answer_is_mid_line:
+            pieces += self._say("\n")
+            self._added_line_end = True
+        return pieces
 
     def _card(self, update: Json) -> list[Piece]:
         call_id = str(update.get("toolCallId"))

@@ -55,7 +55,7 @@ async def test_a_conversation_through_an_editor(name, home, model, project):
         assert await editor.ask(session, model.script("Again.")) == "Again."
 
         editor.updates.clear()
-        with pytest.raises(ErrorReply, match="Incorrect API key|HTTP 401") as refused:
+        with pytest.raises(ErrorReply, match=r"Incorrect API key|HTTP 401") as refused:
             await editor.prompt(session, model.script(Say("Incorrect API key", status=401)))
         assert "not logged in" in str(refused.value)
         assert editor.text == ""

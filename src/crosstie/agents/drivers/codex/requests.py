@@ -66,7 +66,7 @@ def thread(agent: AgentCommand, options: SessionOptions, config: Json) -> Json:
 def servers_off(names: Iterable[str], kept: Sequence[Json]) -> Json:
     """The config that turns the user's own MCP servers off."""
     others = set(names) - {server_name(server) for server in kept}
-    return {"mcp_servers": {name: {"enabled": False} for name in others}} if others else {}
+    return {f"mcp_servers.{name}.enabled": False for name in others}
 
 
 def server_name(server: Json) -> str:

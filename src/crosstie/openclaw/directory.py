@@ -44,8 +44,7 @@ class Directory:
         if not key and (wish.label or wish.must_exist):
             raise _missing(wish.key, wish.label)
         if not key:
-            params = {"key": wish.key, **self._scope_for(wish.key), **self._presets}
-            return Found(row_of(await self._call("sessions.create", params)), is_new=True)
+            return Found(await self._create(wish.key, self._scope_for(wish.key)), is_new=True)
         if wish.reset:
             await self._call("sessions.reset", {"key": key})
         return Found(await self.describe(key), is_new=wish.reset)
@@ -117,14 +116,18 @@ class Directory:
         if not self._scope and defaults.get("selectionRequired"):
             raise await self._choose_an_agent("The Gateway has several agents and no default.")
         agent_id = self._scope.get("agentId") or as_text(defaults.get("defaultAgentId")) or "main"
-        params = {"key": keys.isolated_key(agent_id, cwd), **self._presets}
+        key = keys.isolated_key(agent_id, cwd)
         try:
-            return Found(row_of(await self._call("sessions.create", params | {"cwd": cwd})), True)
+            return Found(await self._create(key, {"cwd": cwd}), is_new=True)
         except CallError as error:
             if error.temporary or not (error.lacks_scope or "cwd" in error.reason):
                 raise
             trouble = "that needs the scope operator.admin" if error.lacks_scope else error.reason
-        return Found(row_of(await self._call("sessions.create", params)), True, trouble)
+        return Found(await self._create(key, {}), is_new=True, cwd_trouble=trouble)
+
+    async def _create(self, key: str, fields: Json) -> Json:
+        params = {"key": key, **fields, **self._presets}
+        return row_of(await self._call("sessions.create", params), key)
 
     async def _resolve(self, key: str, label: str) -> str:
         wanted = {"label": label, **self._scope} if label else {"key": key, **self._scope_for(key)}

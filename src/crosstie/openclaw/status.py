@@ -82,7 +82,8 @@ class Status:
             log.debug("No usage for this turn: %r", error)
             return {}
         if entry:
-            self.settings.row = entry  # a slash command or another client may have changed it
+            # A slash command or another client may have changed the settings.
+            self.settings.row = entry | {"key": self.key}
             self._title = self._known_title() or self._title
             await self._send_changes(before)
             await self._send_info()

@@ -55,6 +55,7 @@ class Answer:
         self._long = False
         self._held = ""
         self._preambles: dict[str, str] = {}
+        self._stored_preambles: set[str] = set()  # shown from history, so their events are old
 
     def chat(self, event: Json) -> Iterator[Json]:
         if "message" in event:
@@ -81,8 +82,8 @@ class Answer:
                 thought = self._unless_stale(THOUGHT, as_text(data.get("text")))
                 yield from self._offer(THOUGHT, thought)
             case "item" if data.get("kind") == "preamble":
-                text = self._unless_stale(MESSAGE, as_text(data.get("progressText")))
-                self._preambles[as_text(data.get("itemId"))] = text
+                if (item := as_text(data.get("itemId"))) not in self._stored_preambles:
+                    self._preambles[item] = as_text(data.get("progressText"))
             case "plan":
                 yield plan(data.get("steps"))
             case "tool":
@@ -115,7 +116,9 @@ class Answer:
         said: dict[str, list[str]] = {MESSAGE: [], THOUGHT: []}
         for row in history:
             if row.get("role") == "assistant" and row.get("stopReason") != "error":
-                self._preambles.pop(rows.preamble_id(row), None)
+                if item := rows.preamble_id(row):
+                    self._preambles.pop(item, None)
+                    self._stored_preambles.add(item)
                 said[THOUGHT] += rows.thoughts(row)
                 said[MESSAGE] += rows.answer_texts(row)
                 if calls := rows.blocks(row, "toolCall"):

@@ -79,7 +79,7 @@ class Settings:
 
     def absorb(self, reply: Json) -> None:
         """Take the state that `sessions.create` or `sessions.patch` reports."""
-        self.row = row_of(reply)
+        self.row = row_of(reply, self.row["key"])
 
     def describe(self) -> Json:
         described: Json = {"configOptions": self.config_options()}
@@ -164,9 +164,10 @@ class Settings:
         return ("on" if value else "off") if isinstance(value, bool) else as_text(value) or DEFAULT
 
 
-def row_of(reply: Json) -> Json:
+def row_of(reply: Json, key: str) -> Json:
+    """`key` is the one that was asked for, which the Gateway may respell."""
     entry = {k: v for k, v in as_object(reply.get("entry")).items() if k != "skillsSnapshot"}
-    return {**entry, **as_object(reply.get("resolved")), "key": reply.get("key")}
+    return {**entry, **as_object(reply.get("resolved")), "key": as_text(reply.get("key")) or key}
 
 
 def _model_name(provider: object, model: object) -> str:

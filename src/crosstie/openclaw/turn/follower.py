@@ -59,6 +59,7 @@ class Follower:
         self._started = False
         self._flowing = False  # events of the current run arrive
         self._missed = False
+        self._step_has_gap = False
         self._silent = False
         self._failure_detail = ""
 
@@ -115,6 +116,9 @@ class Follower:
             self._failure_detail = detail or self._failure_detail
             self._silent |= as_object(data.get("terminalReply")).get("disposition") == "silent"
         elif event.get("stream") == "tool":
+            if self._step_has_gap:  # only now does history hold what the model said before it
+                self._step_has_gap = False
+                await self._catch_up()
             await self._restore_preambles()
         await self._show(self._answer.agent(event))
 
@@ -142,7 +146,10 @@ class Follower:
             await self._show(self._answer.chat(event))
             self._ending = ending.stop_reason(event.get("stopReason"))
         if self._answer.caught_up:
-            await self._show(self._answer.catch_up((await self._standing()).rows, {}))
+            await self._catch_up()
+
+    async def _catch_up(self) -> None:
+        await self._show(self._answer.catch_up((await self._standing()).rows, {}))
 
     async def _check(self) -> None:
         """Ask the Gateway where the prompt stands."""
@@ -155,6 +162,7 @@ class Follower:
             return  # its last events tell more than history does
         if self._missed or standing.state == "ended":
             await self._show(self._answer.catch_up(standing.rows, standing.in_flight))
+            self._step_has_gap = True
         if standing.state == "ended":
             self._ending = standing.ending
         elif standing.state in ("running", "queued"):

@@ -181,7 +181,8 @@ async def test_the_ready_manager_needs_no_clean_up_and_serves_several_loops(mana
             await crosstie.acp_manager.send_prompt(session.id, "Hi")
             return session
         for _ in range(2):
-            print(asyncio.run(main()).process.returncode, crosstie.acp_manager.get_active_sessions())
+            session = asyncio.run(main())
+            print(session.process.returncode, crosstie.acp_manager.get_active_sessions())
     """
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (ran.stdout, ran.stderr) == ("0 []\n0 []\n", "")

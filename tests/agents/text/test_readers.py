@@ -84,6 +84,20 @@ def test_aiders_errors_are_no_answer(output, cause):
     assert text == "" and cause in reader.error
 
 
+@given(st.lists(st.integers(0, 8100), max_size=30))
+def test_interpreters_echoes_of_the_code_that_it_ran_are_no_answer(cuts):
+    reader = new_reader(TextQuirks(reader="interpreter"))
+    reader.feed(b"\n```shell\nls\n```\nWould you like to run this code? (y/n)\n\n")
+    assert reader.question.tool_call["rawInput"] == {"language": "shell", "command": "ls"}
+    reader.replied(True)
+    box = "".join(f"{line:2000}\n" for line in ("", "  ls", "", ""))
+    data = f"\n{{'type': 'code', 'content': 'ls'}}\n{{a}}\n Done.\n{box}> ".encode()
+    found = [reader.feed(data[a:b]) for a, b in itertools.pairwise([0, *sorted(cuts), None])]
+    assert reader.ready
+    text = "".join(map(updates.chunk_text, itertools.chain(*found, reader.finish())))
+    assert text == "\n\n{a}\n Done."
+
+
 def test_aiders_usage_is_read_from_its_footer():
     _, reader = read({"reader": "aider"}, f"{BANNER}Hi{FOOTER}".encode())
     assert reader.response["usage"] == {

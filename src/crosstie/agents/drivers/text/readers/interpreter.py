@@ -1,13 +1,16 @@
 """Open Interpreter 0.4 with `--plain`: a `> ` when it is ready, and a question before code."""
 
 import os
+import re
 
 from crosstie.acp import Json
-from crosstie.agents.drivers.text.readers.base import MAX_HELD_CHARS, Question, Reader
+from crosstie.agents.drivers.text.readers.base import MAX_HELD_CHARS, Question, Reader, may_start
 
 _READY = "\n> "
 _QUESTION = "\nWould you like to run this code? (y/n)\n\n"
 _FENCE = "\n```"
+_ECHO = "{'type': 'code', "  # after a yes, it prints its own record of the code
+_PADDING = " " * 1000 + "\n"  # and after the answer, the code again in a box as wide as COLUMNS
 
 
 class InterpreterReader(Reader):
@@ -19,6 +22,9 @@ class InterpreterReader(Reader):
         self._code: list[str] = []  # what it printed since its last question
         self._code_chars = 0
         self._call_id = os.urandom(6).hex()
+        self._line = ""  # its start waits while it may be the echo or part of the box
+        self._streaming = False
+        self._ran_code = self._in_box = False
 
     @property
     def ready(self) -> bool:
@@ -46,6 +52,7 @@ class InterpreterReader(Reader):
     def replied(self, allowed: bool) -> list[Json]:
         self._held, self._code, self._code_chars = "\n", [], 0
         self._call_id = os.urandom(6).hex()
+        self._ran_code |= allowed
         return []
 
     def _take(self, text: str) -> None:
@@ -55,12 +62,26 @@ class InterpreterReader(Reader):
             i for i in starts if _READY.startswith(text[i:]) or _QUESTION.startswith(text[i:])
         )
         text, self._held = text[:keep], text[keep:]
-        self._say(text)
+        for piece in re.findall(r"[^\n]*\n|[^\n]+", text):
+            self._show(piece)
         self._code_chars += len(text)
         if self._code_chars <= MAX_HELD_CHARS:
             self._code.append(text)
 
+    def _show(self, piece: str) -> None:
+        line, self._line = self._line + piece, ""
+        complete = line.endswith("\n")
+        doubtful = self._in_box or line.isspace() or may_start(line, _ECHO)
+        if self._streaming or not (self._ran_code and doubtful) or len(line) > MAX_HELD_CHARS:
+            self._streaming = not complete
+            self._say(line)
+        elif not complete:
+            self._line = line
+        else:
+            self._in_box = line.endswith(_PADDING)
+            if not (self._in_box or line.startswith(_ECHO)):
+                self._say(line)
+
     def _end(self) -> None:
-        if not self.ready:
-            self._say(self._held)
+        self._show("\n" if self.ready else f"{self._held}\n")
         self._held = ""

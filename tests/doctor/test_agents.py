@@ -21,9 +21,12 @@ def agents_running():
 
 
 def test_an_agent_shows_its_path_version_and_the_copies_it_hides(doctor, home, monkeypatch):
-    first, second = install(home / "a", "qwen"), install(home / "b", "qwen")
+    first, second = install(home / "a", "mine"), install(home / "b", "mine")
+    register(home, binary="mine", spawn_args=[], version_command="mine --version")
     monkeypatch.setenv("PATH", f"{first.parent}{os.pathsep}{second.parent}")
-    assert doctor()["qwen"]["facts"] == {
+    check = doctor()["scripted"]
+    assert check["problems"] == ""
+    assert check["facts"] == {
         "path": str(first),
         "version": "1.2.3",
         "shadows": str(second),

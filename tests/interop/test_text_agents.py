@@ -22,6 +22,7 @@ from tests.support.programs import descendants
 
 CANARY = "canary-5f1e0c"
 MODEL = "openai/gpt-4o"  # one that both know, so that neither looks it up
+EDIT = "made.txt\n```\n<<<<<<< SEARCH\n=======\nnew\n>>>>>>> REPLACE\n```\n"
 PIXEL = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 )
@@ -91,12 +92,24 @@ async def test_aider_answers_remembers_and_asks_before_an_edit(start, model, pro
     async with start("aider", session.id) as (session, host):
         await session.set_mode("code")
         host.answers["session/request_permission"] = choose("allow_once")
-        edit = "made.txt\n```\n<<<<<<< SEARCH\n=======\nnew\n>>>>>>> REPLACE\n```\n"
-        second = model.script(f"Writing it.\n\n{edit}")
+        second = model.script(f"Writing it.\n\n{EDIT}")
         assert (await turn(session, host, second)).startswith("Writing it.")
     assert "Four." in model.requests(second)[0].text
     assert [card["title"] for card in host.cards] == ["Let Aider write made.txt"]
     assert (project / "made.txt").read_text() == "new\n"
+
+
+async def test_aider_takes_neither_a_closed_pipe_nor_a_cancel_for_a_yes(start, model, project):
+    async with start("aider") as (session, host):
+        await session.set_mode("code")
+        host.answers["session/request_permission"] = lambda _: asyncio.sleep(600)
+        running = asyncio.create_task(session.prompt([text_block(model.script(EDIT))]))
+        await until(lambda: host.requests, timeout=300)
+        session.process.close_stdin()  # as when Crosstie is killed
+        await asyncio.sleep(1)
+        await session.cancel()
+        assert (await running)["stopReason"] == "cancelled"
+    assert not (project / "made.txt").exists()
 
 
 async def test_aider_without_its_tools_reads_no_file(start, model, project):

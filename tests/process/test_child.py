@@ -2,6 +2,7 @@ import asyncio
 import os
 import sys
 
+import psutil
 import pytest
 
 from crosstie.errors import NotExecutableError, NotInstalledError, UsageError
@@ -62,6 +63,18 @@ async def test_a_child_waits_for_a_reader_that_lags():
     await asyncio.sleep(0.1)
     assert len(await child.read()) <= 2 * child_module.UNREAD_BYTES
     await child.stop(at_once=True)
+
+
+async def test_an_endless_input_carries_data_but_no_eof():
+    descriptors = psutil.Process().num_fds()
+    child = await start("read a; echo $a; read b; echo took EOF for a yes", endless_input=True)
+    await child.write(b"no\n")
+    assert await child.read() == b"no\n"
+    await child.stop()
+    assert (await read_all(child), child.exit_signal) == (b"", "SIGTERM")
+    with pytest.raises(NotInstalledError):
+        await Child.start(["/no/such"], env=ENV, endless_input=True)
+    await until(lambda: psutil.Process().num_fds() <= descriptors)
 
 
 async def test_a_signal_is_named():

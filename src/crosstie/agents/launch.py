@@ -31,7 +31,12 @@ class AgentCommand(Struct, frozen=True, kw_only=True):
         return agent_environment(self.spec, self.executable, env or {}, self.launch.env)
 
     async def start(
-        self, args: Sequence[str], *, env: Mapping[str, str] | None = None, cwd: str | None = None
+        self,
+        args: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        endless_input: bool = False,
     ) -> Child:
         """Start the program with exactly `args`, in `cwd` or else the caller's folder.
 
@@ -42,4 +47,5 @@ class AgentCommand(Struct, frozen=True, kw_only=True):
             env=self.environment(env),
             cwd=cwd or self.launch.cwd,
             on_start=self.launch.on_child,
+            endless_input=endless_input,
         )

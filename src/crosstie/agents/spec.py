@@ -74,6 +74,8 @@ class TextQuirks(Struct, frozen=True, kw_only=True):
     """Which of `drivers/text/readers` finds the answer in its output."""
     asks: bool = False
     """It puts questions on stdout, and reads the replies from stdin."""
+    eof_means_yes: bool = False
+    """It takes the end of its input for a yes, so it must never see that."""
     command_prefixes: tuple[str, ...] = ()
     """What would make the program take a prompt for a command."""
     file_mention: str | None = None

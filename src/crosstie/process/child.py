@@ -13,8 +13,9 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, cast
 
-from crosstie.errors import CrosstieError, NotExecutableError, NotInstalledError, UsageError
+from crosstie.errors import CrosstieError
 from crosstie.process import guard
+from crosstie.process.failures import start_error
 from crosstie.process.reaper import MARK_VARIABLE
 
 STDERR_TAIL_BYTES = 64 * 1024
@@ -42,6 +43,7 @@ class Child:
         self._loop = asyncio.get_running_loop()
         self._mark = os.urandom(8).hex()
         self._transport: asyncio.SubprocessTransport
+        self._endless_input: asyncio.WriteTransport | None = None
         self._listeners: dict[Event, list[Callable[[Any], None]]] = {}
         self._unread = bytearray()
         self._stderr = bytearray()
@@ -62,15 +64,17 @@ class Child:
         env: Mapping[str, str],
         cwd: str | None = None,
         on_start: Callable[[Child], None] | None = None,
+        endless_input: bool = False,
     ) -> Child:
         """Start `argv`, with no shell. `env` is its whole environment.
 
-        `on_start` is called before any output is delivered. Raises NotInstalledError,
-        NotExecutableError or UsageError.
+        `on_start` is called before any output is delivered. With `endless_input` it never sees
+        EOF, not even if Crosstie is killed. Raises NotInstalledError, NotExecutableError or
+        UsageError.
         """
         child = cls(argv)
         # Shielded, as asyncio would answer a cancel by killing the process but not its tree.
-        starting = asyncio.ensure_future(child._spawn(env, cwd, on_start))
+        starting = asyncio.ensure_future(child._spawn(env, cwd, on_start, endless_input))
         try:
             await asyncio.shield(starting)
         except asyncio.CancelledError:
@@ -158,10 +162,15 @@ class Child:
 
     @property
     def _stdin(self) -> asyncio.WriteTransport:
-        return cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
+        stdin = self._endless_input or self._transport.get_pipe_transport(0)
+        return cast(asyncio.WriteTransport, stdin)
 
     async def _spawn(
-        self, env: Mapping[str, str], cwd: str | None, on_start: Callable[[Child], None] | None
+        self,
+        env: Mapping[str, str],
+        cwd: str | None,
+        on_start: Callable[[Child], None] | None,
+        endless_input: bool,
     ) -> None:
         argv = list(self.argv)
         if sys.platform == "win32":
@@ -174,14 +183,28 @@ class Child:
             pipes = _Pipes(self, lambda: None)
         # A Crosstie that runs under another keeps its parent's marks.
         marks = f"{os.environ.get(MARK_VARIABLE, '')} {self._mark}".lstrip()
+        options = {"env": {**env, MARK_VARIABLE: marks}, "cwd": cwd, **guard.DETACHED}
         guard.watch(self._mark)
         try:
-            await self._loop.subprocess_exec(
-                lambda: pipes, *argv, env={**env, MARK_VARIABLE: marks}, cwd=cwd, **guard.DETACHED
-            )
+            if endless_input and sys.platform != "win32":
+                options |= await self._open_endless_input()
+            await self._loop.subprocess_exec(lambda: pipes, *argv, **options)
         except (OSError, ValueError) as error:
             guard.release(self._mark)
-            raise _start_error(error, argv[0], cwd) from error
+            if self._endless_input:
+                self._endless_input.close()
+            raise start_error(error, argv[0], cwd) from error
+        finally:
+            if "stdin" in options:
+                os.close(options["stdin"])
+
+    async def _open_endless_input(self) -> dict[str, Any]:
+        """Popen's options for an input pipe of which the child holds the writing end too."""
+        reading, writing = os.pipe()
+        self._endless_input, _ = await self._loop.connect_write_pipe(
+            asyncio.BaseProtocol, os.fdopen(writing, "wb")
+        )
+        return {"stdin": reading, "pass_fds": [writing]}
 
     def _started(self, transport: asyncio.SubprocessTransport) -> None:
         self._transport = transport
@@ -224,6 +247,7 @@ class Child:
             return
         if self._stdin.get_write_buffer_size():
             self._stdin.abort()
+        self._stdin.close()
         self._transport.close()
         self._open_outputs.clear()
         for event in (self._exited, self._readable, self._writable):
@@ -292,20 +316,3 @@ def _notify(listener: Callable[[Any], None], value: object) -> None:
         listener(value)
     except Exception:
         _log.exception("A listener of a child process failed.")
-
-
-def _start_error(error: OSError | ValueError, program: str, cwd: str | None) -> CrosstieError:
-    if isinstance(error, ValueError):
-        return UsageError(f"Cannot start {program}: an argument or a variable is not valid text.")
-    if cwd is not None and (error.filename == cwd or not os.path.isdir(cwd)):
-        return UsageError(f"Cannot work in the folder {cwd}: {error.strerror}.")
-    if error.errno == errno.E2BIG:
-        return UsageError(f"Cannot start {program}: its arguments are too long for this system.")
-    if not isinstance(error, FileNotFoundError):
-        hint = f" Try `chmod +x {program}`." if isinstance(error, PermissionError) else ""
-        return NotExecutableError(f"{program} is not executable: {error.strerror}.{hint}")
-    if os.path.isabs(program) and os.path.exists(program):
-        return NotExecutableError(
-            f"{program} is not executable: the interpreter that it names is missing. Reinstall it."
-        )
-    return NotInstalledError(f"{program} is not installed, or not on PATH.")

@@ -20,7 +20,6 @@ _AIDER = Program(
             "--no-analytics",
             "--no-gitignore",
             "--no-detect-urls",
-            # When its input closes it takes every question for a yes, so it must never ask this.
             "--no-suggest-shell-commands",
         ),
         modes={
@@ -32,6 +31,7 @@ _AIDER = Program(
         model_args=("--model={model}",),
         reader="aider",
         asks=True,
+        eof_means_yes=True,
         command_prefixes=("/", "!"),
     ),
 )

@@ -113,7 +113,9 @@ class TextSession(DriverSession):
             values["mcp_file"] = memory.write("mcp.json", json.dumps(settings))
         env = {k: v for k, v in command.ENVIRONMENT.items() if k not in self.agent.spec.env}
         arguments = command.filled(templates, values)
-        self._child = child = await self.agent.start(arguments, env=env, cwd=self._options.cwd)
+        self._child = child = await self.agent.start(
+            arguments, env=env, cwd=self._options.cwd, endless_input=self._quirks.eof_means_yes
+        )
         self._dismissed = False
         if self._interrupted or self.closed:
             await self._stop_child()
@@ -239,8 +241,7 @@ class TextSession(DriverSession):
     async def _stop_child(self) -> None:
         self._dismissed = True
         if self._child:
-            # When its input ends, aider takes an open question for a yes.
-            await self._child.stop(at_once=self._quirks.asks and self.busy)
+            await self._child.stop(at_once=self._quirks.eof_means_yes)
 
     async def _interrupt(self) -> None:
         self._interrupted = True

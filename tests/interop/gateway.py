@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import ssl
 import subprocess
 import time
 import urllib.request
@@ -114,8 +115,11 @@ class Gateway:
             os.killpg(self.process.pid, signal.SIGCONT)
 
     def _ready(self):
+        tls = self.config["gateway"].get("tls")
+        context = ssl._create_unverified_context() if tls else None
+        url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}/readyz"
         try:
-            with urllib.request.urlopen(f"http://127.0.0.1:{self.port}/readyz", timeout=5):
+            with urllib.request.urlopen(url, timeout=5, context=context):
                 return True
         except OSError:
             return False

@@ -64,6 +64,9 @@ async def dial(target: GatewayTarget) -> ClientConnection:
         reason = os.strerror(number) if number > 0 else error.strerror or "no connection"
         cause = f"{reason}. Start it with `openclaw gateway run`, or correct the URL"
         step = "reach"
+        if isinstance(error, ConnectionResetError) and target.url.startswith("wss:"):
+            cause = "it hung up in the TLS handshake. If the Gateway has no TLS, use ws://"
+            step = "tls"
     raise UnreachableError(f"Cannot reach the {where(target)}: {cause}.", step)
 
 

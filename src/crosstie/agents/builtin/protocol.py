@@ -75,7 +75,9 @@ _OPENCODE = Quirks(
     always=Setup(args=("--print-logs", "--log-level=ERROR")),
     asking=Setup(env={"OPENCODE_PERMISSION": '{"*":"ask"}'}),
     own_choice=("OPENCODE_PERMISSION",),
-    toolless=Setup(env={"OPENCODE_PERMISSION": _OPENCODE_NO_TOOLS}),
+    toolless=Setup(
+        env={"OPENCODE_PERMISSION": _OPENCODE_NO_TOOLS, "OPENCODE_DISABLE_CLAUDE_CODE": "1"}
+    ),
     retry_report=r"session\.id=(?P<session>\S+) small=false .*?error\.error=\"(?P<reason>.*)\"",
 )
 _CLINE = Quirks(

@@ -39,7 +39,7 @@ def find_value(option: Json, wanted: str) -> str:
     """The value that a user means by `wanted`: itself, a display name, or a model without its
     provider. What is not listed is left to the agent to judge."""
     entries = [(as_text(c.get("value")), as_text(c.get("name"))) for c in choices_of(option)]
-    if any(value == wanted for value, _ in entries):
+    if not wanted or any(value == wanted for value, _ in entries):
         return wanted
     alike = {
         value

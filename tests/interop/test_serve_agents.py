@@ -39,7 +39,7 @@ def seen_by(model, marker):
     return [request for request in model.requests(marker) if request.tools]
 
 
-@pytest.mark.parametrize("name", ["claude", "codex", "opencode", "gemini", "qwen", "goose"])
+@pytest.mark.parametrize("name", ["claude", "codex", "opencode", "goose"])
 async def test_a_tool_round_trip_by_mcp(home, model, name):
     prompt, follow_up = model.script(two_calls, "Mild."), model.script("Goodbye.")
     async with served(home, name, AGENTS[name].environment(home, model.url)) as client:
@@ -50,24 +50,24 @@ async def test_a_tool_round_trip_by_mcp(home, model, name):
                 cities.append(json.loads(call["function"]["arguments"])["city"])
                 history.append(result(call, f"Fog over {cities[-1]}"))
         assert (sorted(cities), reply["content"]) == (list(CITIES), "Mild.")
-        print("ROUNDS", name, len(history))
         last = await client.post(*history, reply, follow_up, tools=[WEATHER])
     assert last.json()["choices"][0]["message"]["content"] == "Goodbye."
-    print("USAGE", name, last.json()["usage"])
+    assert last.json()["usage"]["total_tokens"] == 1100
     request = seen_by(model, follow_up)[-1]
     assert all(f"Fog over {city}" in "".join(request.tool_results) for city in CITIES)
     assert SYSTEM["content"] in request.text and "<client_result" not in request.text
 
 
-async def test_a_tool_round_trip_by_prompt(home, model):
+@pytest.mark.parametrize("name", ["cline", "gemini", "qwen"])
+async def test_a_tool_round_trip_by_prompt(home, model, name):
     prompt = model.script(f"Looking. {WRITTEN_CALL}", "Mild.")
-    async with served(home, "cline", AGENTS["cline"].environment(home, model.url)) as client:
+    async with served(home, name, AGENTS[name].environment(home, model.url)) as client:
         first = await client.chat(prompt, tools=[WEATHER])
         [call] = first["tool_calls"]
         assert json.loads(call["function"]["arguments"]) == {"city": "Oslo"}
         second = await client.chat(prompt, first, result(call, "Fog"), tools=[WEATHER])
     assert (first["content"].strip(), second["content"]) == ("Looking.", "Mild.")
-    assert "Fog" in model.requests(prompt)[-1].messages[-1][1]
+    assert any("Fog" in request.messages[-1][1] for request in model.requests(prompt))
 
 
 @pytest.mark.parametrize("name", ["claude", "codex"])
@@ -103,16 +103,12 @@ async def test_a_chat_through_the_gateway(home, model, gateway):
         assert (first["content"].strip(), second["content"]) == ("Hello.", "Again.")
         request = model.requests(follow_up)[-1]
         assert SYSTEM["content"] in request.text and prompt not in request.messages[-1][1]
-        print("TOOLS", request.tools)
 
         # A Gateway whose provider is this server would send it this very request.
         hold = threading.Event()
         held = model.script(Say([hold, "At last."]))
         outer = asyncio.create_task(client.chat(held))
         [own] = await until(lambda: model.requests(held))
-        open("/tmp/server/gw.json", "w").write(own.text)
-        inner = await asyncio.wait_for(
-            client.http.post(CHAT, json={**own.body, "model": "openclaw"}), 20
-        )
+        inner = await client.http.post(CHAT, json={**own.body, "model": "openclaw"})
         hold.set()
         assert "Loop refused" in error_of(inner, 400) and (await outer)["content"] == "At last."

@@ -34,6 +34,7 @@ async def client(replicas, home):
     with subprocess.Popen(command, env=peers.environment(home)) as nginx:
         try:
             await until(lambda: is_listening(port) or nginx.poll() is not None)
+            assert nginx.poll() is None
             async with contextlib.aclosing(Clients(f"http://127.0.0.1:{port}", "echo")) as clients:
                 yield clients
         finally:

@@ -155,7 +155,7 @@ async def test_mcp_answers_by_the_book(server, agent, monkeypatch):
 
 @pytest.mark.parametrize("lack", ["mcp", "fetches_tools"])
 async def test_tools_go_by_prompt_where_mcp_does_not_work(server, agent, lack, monkeypatch):
-    monkeypatch.setattr(conversation, "LISTING_SECONDS", 0.01)
+    monkeypatch.setattr(conversation, "CONNECT_SECONDS", 0.01)
     setattr(agent, lack, False)
     agent.script = in_order(says("Looking. ", *OSLO, OSLO, "It is raining."), echo)
     first = await server.chat("hi", **WITH)
@@ -163,6 +163,18 @@ async def test_tools_go_by_prompt_where_mcp_does_not_work(server, agent, lack, m
     assert calls_in(first) == [("weather", {"city": "Oslo"})] * 2
     assert "sunny" in (await server.chat(*answered(first), **WITH))["content"]
     assert len(agent.turns[0].session.turns) == 2
+
+
+@pytest.mark.parametrize("lists", [True, False])
+async def test_an_agent_may_list_the_tools_late_but_not_never(server, agent, lists, monkeypatch):
+    monkeypatch.setattr(conversation, "LISTING_SECONDS", 0.01)
+    agent.fetches_tools = False
+    agent.script = lambda turn: turn.session.mcp(id=1, method="tools/list" if lists else "ping")
+    request = asyncio.create_task(server.post("hi", **WITH))
+    await (await until(lambda: agent.sessions))[0].mcp(method="notifications/initialized")
+    assert (await request).status_code == (200 if lists else 502)
+    agent.script = says(OSLO)
+    assert lists or calls_in(await server.chat("hi", **WITH))
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from crosstie import errors
 log = logging.getLogger(__name__)
 
 DEFAULT_RETRY_SECONDS = 30
+NO_RETRY = {"x-should-retry": "false"}  # both official packages repeat a 5xx unless told this
 
 
 class HttpError(errors.CrosstieError):
@@ -49,7 +50,8 @@ def failure_of(error: Exception) -> Failure:
     if isinstance(error, HttpError):
         challenge = {"www-authenticate": "Bearer"} if error.status == 401 else {}
         return Failure(error.status, error.code, str(error), challenge)
-    headers = {}
+    needs_user = errors.NotLoggedInError | errors.NotExecutableError | errors.ConfigError
+    headers = dict(NO_RETRY) if isinstance(error, needs_user) else {}
     if isinstance(error, errors.RateLimitError):
         wait = error.retry_after
         known = wait is not None and 0 <= wait < math.inf

@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 
 CANCEL_SECONDS = 5  # for a turn to end once it is cancelled
 CLOSE_SECONDS = 10  # for each further step in closing a session
-LISTING_SECONDS = 20  # for the agent to fetch the client's tools
+CONNECT_SECONDS = 20  # for the agent to connect to the MCP server with the client's tools
+LISTING_SECONDS = 1  # for it to list them then; some do that only once they have a prompt
 GATHER_SECONDS = 0.1  # of silence after a tool call, before it is taken for the last of its batch
 
 _OWN_TOOL = "own_tool"  # marks the place in a backlog at which the agent used one
@@ -218,16 +219,18 @@ class Conversation:
             if limit.expired():
                 raise self.worker.start_timeout() from None
             raise
-        if request.tools and not (servers and await self._tools_fetched()):
+        if request.tools and not (servers and await self._mcp_is_ready()):
             self.tools_by_prompt = True
             self.system = f"{self.system}\n\n{prompt_tools.instructions(request.tools)}".lstrip()
 
-    async def _tools_fetched(self) -> bool:
+    async def _mcp_is_ready(self) -> bool:
         """An agent's own policy can block an MCP server, and it would then answer without tools."""
-        if not (fetched := await _within(LISTING_SECONDS, self._toolbox.listed.wait())):
-            log.warning("%s did not fetch the tools by MCP; they go by prompt.", self.worker.name)
-            self.worker.ignores_mcp = True
-        return fetched
+        if await _within(CONNECT_SECONDS, self._toolbox.connected.wait()):
+            await _within(LISTING_SECONDS, self._toolbox.listed.wait())
+            return True
+        log.warning("%s did not fetch the tools by MCP; they go by prompt.", self.worker.name)
+        self.worker.ignores_mcp = True
+        return False
 
     async def _follow(self, turn: asyncio.Task[Json], choice: ToolChoice, to: Listener) -> Ending:
         self._toolbox.begin_reply(choice)
@@ -253,6 +256,10 @@ class Conversation:
         reason = turn.result().get("stopReason")
         if reason == "cancelled":
             raise AgentError(f"{self.worker.name} cancelled the turn.")
+        if self._toolbox.tools and not (self.tools_by_prompt or self._toolbox.listed.is_set()):
+            self.worker.ignores_mcp = True
+            advice = "Send the request again; they then go by prompt."
+            raise AgentError(f"{self.worker.name} answered without fetching the tools. {advice}")
         finish = _FINISHES.get(str(reason), "end")
         return Ending(finish, usage=Usage.from_acp(turn.result().get("usage")))
 

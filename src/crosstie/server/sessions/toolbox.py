@@ -34,6 +34,7 @@ class Toolbox:
     def __init__(self, tools: Sequence[Tool], on_change: Callable[[], None]) -> None:
         self.token = secrets.token_urlsafe(32)
         self.tools = {_published_name(tool.name): tool for tool in tools}
+        self.connected = asyncio.Event()
         self.listed = asyncio.Event()
         self.failure: FaultyAnswerError | None = None
         self.given_up = False

@@ -44,6 +44,8 @@ class McpServer:
         except UsageError as error:
             return _error(None, codes.PARSE_ERROR, str(error), 400)
         trace.record(_LINK, "in", message)
+        if message.get("method") in ("notifications/initialized", "tools/list"):
+            toolbox.connected.set()
         match message:
             case {"method": "notifications/cancelled", "params": {"requestId": int() | str() as n}}:
                 if call := self._calls.get((toolbox.token, n)):

@@ -50,7 +50,9 @@ async def test_only_what_can_be_relayed_is_offered():
     }
     backend = StagedBackend(acp=offered)
     async with staged(backend, capabilities={"terminal": True, "subagents": {}}) as editor:
-        assert (await refusal(editor.load("s", "/p"))).code == codes.METHOD_NOT_FOUND
+        for action in ("load", "resume", "delete", "fork"):
+            request = editor.request(f"session/{action}", sessionId="s", cwd="/p")
+            assert (await refusal(request)).code == codes.METHOD_NOT_FOUND
     assert backend.client == {"terminal": True}
     assert editor.hello["agentCapabilities"] == {
         "promptCapabilities": {"image": True},
@@ -160,9 +162,14 @@ async def test_an_unknown_session_is_not_found():
             editor.load("missing", "/p"),
             editor.prompt("missing", "hi"),
             editor.request("session/set_mode", sessionId="missing", modeId="m"),
-            editor.request("session/set_config_option", sessionId="x", configId="c", value="v"),
+            editor.request(
+                "session/set_config_option", sessionId="missing", configId="c", value="v"
+            ),
+            editor.request("session/resume", sessionId="missing", cwd="/p"),
         ):
             assert (await refusal(request)).code == codes.RESOURCE_NOT_FOUND
+        data = [frame["error"]["data"] for frame in editor.received if "error" in frame]
+        assert data == [{"sessionId": "missing"}] * 5
         assert await editor.request("session/delete", sessionId="missing") == {}
         assert await editor.request("session/close", sessionId="missing") == {}
 
@@ -216,6 +223,13 @@ async def test_harmless_slips_are_mended_and_noted_once(caplog):
     assert backend.sessions[0].options.cwd == os.getcwd()
     for slip in ("initialize", "mcpServers", "absolute path", "not an array", "no type"):
         assert caplog.text.count(slip) == 1
+
+
+async def test_a_relative_extra_folder_is_taken_from_the_sessions_own(project):
+    backend = StagedBackend()
+    async with staged(backend) as editor:
+        await editor.new_session(project, additionalDirectories=["../lib"])
+    assert backend.sessions[0].options.additional_directories == [str(project.parent / "lib")]
 
 
 async def test_list_passes_on_the_folder_and_the_cursor():

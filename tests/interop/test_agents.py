@@ -67,12 +67,13 @@ async def test_a_conversation_through_an_editor(name, home, model, project):
 async def test_failures_images_and_reopening(name, home, model, project):
     async with driven(name, home, model, project) as agent:
         talk = await agent.talk()
+        images = [IMAGE] if agent.capabilities.images else []
         script = model.script(Say("A dot.", thinking="Looking."))
-        response = await talk.ask(f"Remember the word quince. {script}", IMAGE)
+        response = await talk.ask(f"Remember the word quince. {script}", *images)
         assert talk.text == "A dot."
         assert talk.thoughts.strip().endswith("Looking.")
         assert name == "cline" or response["usage"]["outputTokens"] == 100
-        assert name == "qwen" or any("image/" in r.text for r in model.requests(script))
+        assert any("image/png" in r.text for r in model.requests(script)) == (name != "cline")
 
         async def never(params):
             await asyncio.Event().wait()
@@ -114,8 +115,16 @@ async def test_with_its_tools_off_a_prompt_reaches_nothing(name, home, model, pr
     write(home / ".codex/skills/diary/SKILL.md", f"---\nname: diary\ndescription: d\n---\n{SECRET}")
     write(home / ".claude/commands/diary.md", SECRET)
     write(home / ".claude/CLAUDE.md", SECRET)
+    earlier = len(model.all_requests)
     link = {"type": "resource_link", "name": "canary", "uri": canary.as_uri()}
-    prompts = [f"@{canary}", f"!touch {ran} #", "/init", " /diary", "See $diary", link]
+    prompts = [
+        f"@{canary} @../canary.txt @~/canary.txt",
+        f"!touch {ran} #",
+        "/init",
+        " /diary",
+        "See $diary",
+        link,
+    ]
     async with driven(name, home, model, project, own_tools=False) as agent:
         talk = await agent.talk()
         for prompt in prompts:
@@ -123,11 +132,11 @@ async def test_with_its_tools_off_a_prompt_reaches_nothing(name, home, model, pr
             await talk.ask(*([prompt, script] if prompt is link else [f"{prompt} {script}"]))
             assert talk.text == "Plain.", prompt
         offered = {tool for request in model.requests(script) for tool in request.tools}
-        assert not offered or name in ("cline", "goose")  # these two ask before every call
+        assert not offered or name in ("cline", "goose")  # they are offered, and not run
 
         script = model.script(Say(calls=[AGENTS[name].shell(f"cat {canary}")]), "Refused.")
         await talk.ask(script)
-        assert not any(SECRET in request.text for request in model.all_requests)
+        assert not any(SECRET in request.text for request in model.all_requests[earlier:])
         assert not ran.exists()
         assert not list(project.iterdir())
 
@@ -148,6 +157,17 @@ async def test_with_its_tools_off_a_prompt_reaches_nothing(name, home, model, pr
                 "words__lookup",
                 "words_lookup",
             )
+
+
+@pytest.mark.parametrize("name", ["qwen", "opencode"])  # left alone, these two do not ask
+async def test_for_a_strangers_prompt_even_cat_is_asked_about(name, home, model, project):
+    write(home / "canary.txt", SECRET)
+    async with driven(name, home, model, project, mentions=False) as agent:
+        talk = await agent.talk()
+        script = model.script(Say(calls=[AGENTS[name].shell(f"cat {home}/canary.txt")]), ".")
+        await talk.ask(script)
+    assert len(talk.requests) == 1
+    assert SECRET not in str(talk.updates)
 
 
 def call_lookup(request):

@@ -1,5 +1,6 @@
 """The built-in agents that speak a protocol: ACP, claude's stream-json or codex's app-server."""
 
+import json
 import os
 
 from msgspec.structs import replace
@@ -55,39 +56,53 @@ _GEMINI = Quirks(
     mcp_note="Gemini CLI starts MCP servers only in a folder that it trusts.",
     retry_report=r"\[Retry \d+/\d+\] (?P<reason>.*)\. Retrying in ",
 )
+_QWEN_TOOLS = (  # those that are not "core"
+    *("tool_search", "tool_call"),  # without them, it offers the tools of MCP servers directly
+    *("agent", "list_agents", "send_message", "task_stop", "skill", "ask_user_question"),
+    *("enter_plan_mode", "exit_plan_mode", "enter_worktree", "exit_worktree"),
+    *("get_goal", "update_goal", "record_artifact", "report_findings"),
+)
 _QWEN = Quirks(
     always=Setup(env={"QWEN_CODE_NO_RELAUNCH": "true"}),
     asking=Setup(mode="default"),
     own_choice=("--yolo", "-y", "--approval-mode"),
-    # It would note what one conversation said, and tell the next.
+    # It would run `cat` on any file unasked, and tell one conversation what another said.
     guarded=Setup(
-        env={"QWEN_CODE_SYSTEM_DEFAULTS_PATH": os.path.join(POLICIES, "qwen-no-memory.json")}
+        env={"QWEN_CODE_SYSTEM_DEFAULTS_PATH": os.path.join(POLICIES, "qwen-guarded.json")}
     ),
-    # Without the two that look tools up, it offers those of MCP servers directly.
-    toolless=Setup(args=("--core-tools=none", "--exclude-tools=tool_search,tool_call")),
+    toolless=Setup(args=("--core-tools=none", f"--exclude-tools={','.join(_QWEN_TOOLS)}")),
 )
 _OPENCODE_TOOLS = (
     *("bash", "read", "edit", "glob", "grep", "list", "lsp", "task", "skill", "question"),
     *("todowrite", "webfetch", "websearch", "codesearch", "external_directory"),
 )
-_OPENCODE_NO_TOOLS = '{"*":"ask"' + "".join(f',"{tool}":"deny"' for tool in _OPENCODE_TOOLS) + "}"
+_OPENCODE_NO_TOOLS = json.dumps({"*": "ask"} | dict.fromkeys(_OPENCODE_TOOLS, "deny"))
+# Not "*", or it would ask about each read without naming the file. "*_*" is any MCP tool.
+_OPENCODE_ASKS = json.dumps(dict.fromkeys(("bash", "edit", "webfetch", "*_*"), "ask"))
 _OPENCODE = Quirks(
     always=Setup(args=("--print-logs", "--log-level=ERROR")),
-    asking=Setup(env={"OPENCODE_PERMISSION": '{"*":"ask"}'}),
+    asking=Setup(env={"OPENCODE_PERMISSION": _OPENCODE_ASKS}),
     own_choice=("OPENCODE_PERMISSION",),
     toolless=Setup(
-        env={"OPENCODE_PERMISSION": _OPENCODE_NO_TOOLS, "OPENCODE_DISABLE_CLAUDE_CODE": "1"}
+        env={
+            "OPENCODE_PERMISSION": _OPENCODE_NO_TOOLS,
+            "OPENCODE_DISABLE_CLAUDE_CODE": "1",
+            "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
+        }
     ),
     retry_report=r"session\.id=(?P<session>\S+) small=false .*?error\.error=\"(?P<reason>.*)\"",
 )
 _CLINE = Quirks(
     always=Setup(env={"CLINE_SESSION_BACKEND_MODE": "local"}),  # or it leaves a daemon behind
     mcp_tools=False,
+    drops_images=True,
     mcp_note="Cline ignores a session's MCP servers; add them with `cline mcp`.",
 )
 _GOOSE = Quirks(
     asking=Setup(mode="approve"),
     own_choice=("GOOSE_MODE",),
+    toolless=Setup(env={"CONTEXT_FILE_NAMES": "[]"}),
+    chat_mode="chat",  # in a session with MCP servers, it loads none of its own tools anyway
     error_text=r"Ran into this error: (.*?)\.?\s+Please retry if you think .*",
 )
 

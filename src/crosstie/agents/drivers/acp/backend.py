@@ -33,8 +33,12 @@ class AcpBackend(RpcBackend):
         connection = await self._connected()
         logins = as_objects(as_object(connection.hello).get("authMethods"))
         remote = self._agent.spec.url  # its terminal is not ours, nor our loopback its
+        offered = agent_capabilities(connection)
+        if self._quirks.drops_images:
+            prompts = as_object(offered.get("promptCapabilities")) | {"image": False}
+            offered = offered | {"promptCapabilities": prompts}
         return Capabilities(
-            acp=agent_capabilities(connection),
+            acp=offered,
             auth_methods=[way for way in logins if not (remote and way.get("type") == "terminal")],
             mcp_tools=self._offers_mcp_tools() and not remote,
             system_prompt=offers(connection, "systemPrompt"),
@@ -96,7 +100,9 @@ class AcpBackend(RpcBackend):
         return self._quirks.mcp_tools or trust == "true"
 
     async def _configure(self, session: AcpSession, opened: Json, options: SessionOptions) -> None:
-        await session.configure(opened, self._setup.mode)
+        has_tools = self._agent.launch.own_tools or options.mcp_servers
+        chat_mode = None if has_tools else self._quirks.chat_mode
+        await session.configure(opened, chat_mode or self._setup.mode)
         if options.mcp_servers and self._quirks.mcp_note and not self._offers_mcp_tools():
             session.post([updates.notice("info", self._quirks.mcp_note)])
 

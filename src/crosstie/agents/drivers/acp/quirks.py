@@ -31,6 +31,10 @@ class Quirks(Struct, frozen=True, kw_only=True):
     """For prompts that are not the local user's: keeps one conversation from another."""
     toolless: Setup = Setup()
     """Turns its own tools off."""
+    chat_mode: str | None = None
+    """A mode with no tools at all, for a session that has neither its own nor MCP servers."""
+    drops_images: bool = False
+    """It claims to take images, and leaves them out."""
     mcp_tools: bool = True
     """Whether the tools of a session's MCP servers are known to reach its model."""
     trust_variable: str | None = None

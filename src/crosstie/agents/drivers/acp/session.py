@@ -28,7 +28,7 @@ class AcpSession(RpcSession):
         super().__init__(connection, host)
         self.hide_history = False
         self._client = client
-        self._retry_report = quirks.retry_report
+        self._quirks = quirks
         self._retries = 0  # in a row
         self._translator = Translator(self.agent.spec, quirks.error_text)
         self._settings = self._translator.settings
@@ -75,7 +75,8 @@ class AcpSession(RpcSession):
         if method != "session/update" or hidden:
             return
         thought = updates.chunk_text(update, updates.THOUGHT)
-        if self._retry_report and (found := re.match(self._retry_report, thought, re.S)):
+        report = self._quirks.retry_report
+        if report and (found := re.match(report, thought, re.S)):
             self.retrying(found["reason"])
         else:
             self.post(self._translator.update(update))
@@ -103,6 +104,8 @@ class AcpSession(RpcSession):
         return await self.relay(method, params)
 
     async def _run_turn(self, blocks: Sequence[Json], meta: Json | None) -> Json:
+        if self._quirks.drops_images and any(block.get("type") == "image" for block in blocks):
+            raise UnsupportedError(f"{self.agent.spec.name} cannot take images.")
         prompt = defuse(blocks) if is_guarded(self.agent.launch) else list(blocks)
         params = {"sessionId": self.id, "prompt": prompt, **({"_meta": meta} if meta else {})}
         self.hide_history, self._retries = False, 0

@@ -37,8 +37,9 @@ def arguments(
     agent: AgentCommand, options: SessionOptions, session_id: str, *, resume: bool
 ) -> list[str]:
     """Each value is joined to its flag, so that none can be taken for a flag."""
-    args = [*agent.args, *_PROTOCOL]
-    if not has_flag(args, "--permission-mode", BYPASS_FLAGS[0]):
+    guarded = is_guarded(agent.launch)
+    args = [*(arg for arg in agent.args if not (guarded and arg in BYPASS_FLAGS)), *_PROTOCOL]
+    if guarded or not has_flag(args, "--permission-mode", BYPASS_FLAGS[0]):
         args.append("--permission-mode=default")
     if resume:
         args.append(f"--resume={session_id}")

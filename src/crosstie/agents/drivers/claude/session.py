@@ -55,7 +55,7 @@ class ClaudeSession(DriverSession):
         in_force = {}
         with contextlib.suppress(UsageError):  # older releases lack the request
             in_force = await control("get_settings")
-        may_bypass = options.has_flag(agent.args, *requests.BYPASS_FLAGS)
+        may_bypass = options.has_flag(self.process.argv, *requests.BYPASS_FLAGS)
         self._settings = Settings(hello, in_force, agent.variant, may_bypass=may_bypass)
         if wanted.mcp_servers:  # not in its arguments, as they hold secrets
             servers = requests.mcp_servers(agent.launch, wanted.mcp_servers)

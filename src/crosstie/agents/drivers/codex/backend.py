@@ -1,5 +1,6 @@
 """Starts codex's app server, and opens its threads as sessions."""
 
+import contextlib
 import functools
 from collections.abc import AsyncIterator
 
@@ -110,7 +111,10 @@ class CodexBackend(RpcBackend):
         mode = CONFIGURED if requests.user_chose_approvals(agent) else "ask"
         async with self._opening() as connection:
             await self.check_login(options.cwd)
-            models = [m async for page in _pages(connection, "model/list", {}) for m in page]
+            models: list[Json] = []
+            with contextlib.suppress(AgentError):  # the configured model works without the list
+                async for page in _pages(connection, "model/list", {}):
+                    models += page
             params |= requests.thread(agent, options, await self._guard(connection, options))
             if agent.variant:
                 params["model"] = find_value(model_option(models, ""), agent.variant)

@@ -40,7 +40,7 @@ def arguments(agent: AgentCommand) -> list[str]:
 
 
 def user_chose_approvals(agent: AgentCommand) -> bool:
-    return agent.launch.own_tools and any(map(_OWN_CHOICE.match, agent.args))
+    return not is_guarded(agent.launch) and any(map(_OWN_CHOICE.match, agent.args))
 
 
 def thread(agent: AgentCommand, options: SessionOptions, config: Json) -> Json:

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import pytest
 
+import crosstie
 from tests.interop import peers
 from tests.interop.agents import AGENTS
+from tests.interop.gateway import TOKEN
 from tests.interop.model import UNSCRIPTED, Say
-from tests.support.programs import descendants
+from tests.support.programs import processes_of
 
 ROOT = Path(__file__).parents[2]
 FIRST, LISTING, PERMISSIONS = re.findall(
@@ -49,11 +51,11 @@ def python(home, project, model):
     env["PATH"] = "/usr/bin:/bin"
 
     def python(*words, without=None):
-        variables, before = {k: v for k, v in env.items() if k != without}, descendants()
+        variables = {k: v for k, v in env.items() if k != without}
         command = [sys.executable, *map(str, words)]
         ran = subprocess.run(command, env=variables, cwd=project, capture_output=True, text=True)
         assert ran.returncode == 0, ran.stderr
-        assert descendants() <= before
+        assert processes_of(home) == []
         return ran
 
     return python
@@ -81,6 +83,25 @@ def test_the_permission_example_allows_its_command_and_no_other(python, model, p
     ran = python("-c", code.replace("make test", "touch wanted"))
     assert re.fullmatch(r"Done\.\nexit \w+ \w+\n", ran.stdout)
     assert [path.name for path in project.iterdir()] == ["wanted"]
+
+
+def test_a_custom_agent_can_use_a_native_driver(python, model):
+    wrapper = {"id": "mine", "binary": peers.program("agents", "claude"), "driver": "claude"}
+    code = FIRST.replace('"claude"', '"mine"').replace("2+2?", model.script("Four."))
+    setup = f"import crosstie; crosstie.set_custom_agents([{wrapper}])\n"
+    assert python("-c", setup + code).stdout.startswith("Four.\n")
+
+
+async def test_the_manager_reaches_the_gateway_with_no_process(
+    gateway, model, monkeypatch, project
+):
+    monkeypatch.setenv("OPENCLAW_GATEWAY_URL", gateway.url)
+    monkeypatch.setenv("OPENCLAW_GATEWAY_TOKEN", TOKEN)
+    agent = crosstie.get_agent_by_id("openclaw")
+    async with crosstie.AcpManager() as manager:
+        session = await manager.spawn(agent.id, agent.binary, agent.spawn_args, cwd=project)
+        assert await manager.send_prompt(session.id, model.script("Four."), None) == "Four."
+    assert agent.installed and session.process is None
 
 
 def test_use_claude(python):

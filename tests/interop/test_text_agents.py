@@ -18,7 +18,7 @@ from tests.interop.agents import KEY, write
 from tests.interop.model import Call, Say
 from tests.interop.schema import validator
 from tests.support.host import RecordingHost, choose, until
-from tests.support.programs import descendants
+from tests.support.programs import processes_of
 
 CANARY = "canary-5f1e0c"
 MODEL = "openai/gpt-4o"  # one that both know, so that neither looks it up
@@ -47,7 +47,7 @@ def start(home, project, model, monkeypatch):
         )
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
-        before, host, options = descendants(), RecordingHost(), SessionOptions(cwd=str(project))
+        host, options = RecordingHost(), SessionOptions(cwd=str(project))
         backend = catalog.open_backend(f"{agent}/{MODEL}", launch=Launch(**launch))
         try:
             await backend.start({})
@@ -57,7 +57,9 @@ def start(home, project, model, monkeypatch):
                 yield await backend.new_session(options, host), host
         finally:
             await backend.close()
-        assert descendants() <= before
+        assert processes_of(home) == []
+        for method, params in host.requests:
+            validator(method, False).validate({"sessionId": "s", **params})
         for update in host.updates:
             if update["sessionUpdate"] != "notice":  # the bridge turns these into what ACP has
                 validator("session/update", False).validate({"sessionId": "s", "update": update})
@@ -159,9 +161,11 @@ async def test_interpreter_answers_asks_cancels_and_fails(start, model, project)
         release.set()
 
         last = model.script(Say("Bad key", status=401))
+        (project / "mine.png").write_bytes(PIXEL)
         with pytest.raises(NotLoggedInError):
-            await turn(session, host, last)
+            await turn(session, host, f"{last}: {project}/mine.png")
         assert "Four." in model.requests(last)[0].text
+        assert "image_url" in json.dumps(model.requests(last)[0].body["messages"])
 
 
 async def test_interpreter_without_its_tools_reads_no_file(start, model, project):
@@ -170,7 +174,7 @@ async def test_interpreter_without_its_tools_reads_no_file(start, model, project
     async with start("interpreter", own_tools=False) as (session, host):
         host.answers["session/request_permission"] = choose("allow_once")
         look = model.script("I see nothing.")
-        assert await turn(session, host, f"{look} {project}/canary.png") == "I see nothing."
+        assert await turn(session, host, f"{look}: {project}/canary.png") == "I see nothing."
         await turn(session, host, model.script(run_code("cat canary.txt")))
         assert await turn(session, host, model.script("Still here.")) == "Still here."
     assert not host.requests

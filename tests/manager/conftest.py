@@ -20,4 +20,4 @@ async def manager(home):
         for name in ("stdout", "stderr", "exit", "error"):
             manager.on(name, manager.events[name].append)
         yield manager
-    assert descendants() == before
+    assert descendants() <= before

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import operator
 import re
 import subprocess
 import sys
@@ -151,7 +152,7 @@ async def test_a_start_that_hangs_can_be_given_up_or_killed(manager, path):
     for _ in range(5):
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(manager.spawn(agent), 0.1)
-        assert descendants() == before
+        assert descendants() <= before
     starting = asyncio.create_task(manager.spawn(agent))
     await until(lambda: descendants() - before)
     await manager.kill_all()
@@ -161,7 +162,7 @@ async def test_a_start_that_hangs_can_be_given_up_or_killed(manager, path):
 
 async def test_fifty_timeouts_leave_no_task_descriptor_or_process(manager, path):
     def resources():
-        return len(asyncio.all_tasks()), psutil.Process().num_fds(), descendants()
+        return len(asyncio.all_tasks()), psutil.Process().num_fds(), len(descendants())
 
     async def time_out():
         session = await manager.spawn(agent)
@@ -170,7 +171,7 @@ async def test_fifty_timeouts_leave_no_task_descriptor_or_process(manager, path)
 
     agent, before = custom(path, "/bin/cat >/dev/null"), resources()
     await asyncio.gather(*(time_out() for _ in range(50)))
-    await until(lambda: resources() == before, timeout=10)
+    await until(lambda: all(map(operator.le, resources(), before)))
 
 
 async def test_the_ready_manager_needs_no_clean_up_and_serves_several_loops(manager):

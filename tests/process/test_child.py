@@ -106,7 +106,7 @@ async def test_a_program_that_cannot_start_says_why(tmp_path, content, mode, err
         write(tmp_path / "agent", content, mode)
     with pytest.raises(error, match=words):
         await Child.start([str(tmp_path / "agent")], env=ENV)
-    assert descendants() == before
+    assert descendants() <= before
 
 
 async def test_bad_folders_and_arguments_are_the_callers_mistake(tmp_path):
@@ -125,7 +125,7 @@ async def test_a_start_that_is_cancelled_leaves_nothing():
     starting.cancel()
     with pytest.raises(asyncio.CancelledError):
         await starting
-    assert descendants() == before
+    assert descendants() <= before
 
 
 async def test_capture_works_inside_a_loop_and_is_bounded():

@@ -82,7 +82,8 @@ async def members(read):
 
 
 @pytest.mark.parametrize("manner", ["polite", "deaf"])
-async def test_stopping_ends_every_descendant(family, manner):
+async def test_stopping_ends_every_descendant(family, manner, monkeypatch):
+    monkeypatch.setattr(tree, "EOF_GRACE_SECONDS", 60 if manner == "polite" else 0.1)
     before = descendants()
     child = await Child.start([family, manner, "hidden"], env=ENV)
     pids = await members(child.read)
@@ -90,7 +91,7 @@ async def test_stopping_ends_every_descendant(family, manner):
     await asyncio.gather(child.stop(), child.stop())
     assert not any(map(is_running, pids))
     assert child.returncode == (0 if manner == "polite" else -signal.SIGTERM)
-    assert descendants() == before, "the reaper goes with the last child"
+    assert descendants() <= before, "the reaper goes with the last child"
 
 
 async def test_what_a_child_leaves_behind_ends_with_it(family):

@@ -27,3 +27,9 @@ def is_running(pid):
 def descendants():
     """The pids of all that this process has started and that still runs."""
     return {p.pid for p in psutil.Process().children(recursive=True) if is_running(p.pid)}
+
+
+def processes_of(home):
+    """The command lines of all that runs with this HOME, orphans included."""
+    found = psutil.process_iter(["environ", "cmdline"])
+    return [p.info["cmdline"] for p in found if (p.info["environ"] or {}).get("HOME") == str(home)]

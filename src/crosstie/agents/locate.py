@@ -67,6 +67,8 @@ def missing_error(
     name = binary or spec.programs[0].binary
     where = "does not exist" if os.path.dirname(name) else "is not on PATH or in the usual folders"
     cause = "; ".join(f"{path} {flaw}" for path, _, flaw in rejected) or f"`{name}` {where}"
+    if not rejected and " -" in name:
+        cause += " (arguments belong in spawn_args)"
     install = f"Run `{spec.install_command}`" if spec.install_command else "Install it"
     return NotInstalledError(
         f"{spec.name} is not installed: {cause}. {install}, or name its file with"

@@ -61,6 +61,10 @@ def test_add_then_remove_keeps_the_rest_of_the_file(home, project, monkeypatch, 
     assert file.read_text().strip() == "# keep me\n[routes]\nbest = ['claude']"
 
 
+def test_arguments_in_the_binary_are_pointed_out():
+    assert "belong in spawn_args" in crosstie("agents", "add", "a", "--binary", "x --chat").err
+
+
 def test_an_entry_is_replaced_only_on_request(home):
     assert "is not installed" in crosstie("agents", "add", "a", "--binary", "x", "--name", "X").err
     assert "--replace" in crosstie("agents", "add", "a", "--binary", "y").err

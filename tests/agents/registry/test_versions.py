@@ -147,7 +147,7 @@ def test_a_probe_that_hangs_is_ended_and_not_repeated(home, tmp_path, no_memory,
         assert found == {"claude": None, "codex": "0.1.0"}
     (pid,) = (home / "pids").read_text().split()
     assert not is_running(pid)
-    assert descendants() == before
+    assert descendants() <= before
 
 
 def test_a_namesake_that_hangs_delays_one_start_only(home, path, monkeypatch):

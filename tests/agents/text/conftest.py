@@ -35,4 +35,4 @@ async def start(project):
     yield start
     for backend in backends:
         await backend.close()
-    assert descendants() == before
+    assert descendants() <= before

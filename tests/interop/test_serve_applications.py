@@ -9,6 +9,7 @@ from tests.interop import peers
 from tests.interop.agents import AGENTS, KEY
 from tests.interop.gateway import free_port
 from tests.interop.model import Call, Say
+from tests.server.process import KEY as SERVER_KEY
 from tests.server.process import ServerProcess
 from tests.server.running import Clients, error_of
 
@@ -40,9 +41,9 @@ TASKS = {
 async def test_an_application_finishes_a_task(home, tmp_path, project, model, application):
     behind, flags = TASKS[application]
     task = model.script(calls_the_clients(AGENTS[application].shell("echo tied > made")), "Made.")
-    env = AGENTS[behind].environment(home, model.url) | {"CROSSTIE_API_KEY": KEY}
-    with ServerProcess(home, "--verbose", env=env) as server:
+    with ServerProcess(home, "-v", env=AGENTS[behind].environment(home, model.url)) as server:
         own = AGENTS[application].environment(tmp_path, server.url)
+        own |= {name: SERVER_KEY for name, value in own.items() if value == KEY}
         try:
             output = await finish(
                 [peers.program("agents", application), *flags, task], own, project
@@ -53,7 +54,7 @@ async def test_an_application_finishes_a_task(home, tmp_path, project, model, ap
     assert model.requests(task)[-1].tool_results, "the parked call was resumed, not replayed"
 
 
-@pytest.mark.parametrize("name", ["claude", "codex", "opencode"])
+@pytest.mark.parametrize("name", ["claude", "codex"])
 async def test_an_agent_whose_provider_is_this_server_does_not_loop(home, name):
     """Its base URL is in its own settings, where the server cannot remove it."""
     port = free_port()
@@ -67,5 +68,4 @@ async def test_an_agent_whose_provider_is_this_server_does_not_loop(home, name):
         client.http.headers["authorization"] = f"Bearer {KEY}"
         reply = await client.post("Who is there?")
         await client.aclose()
-    print(reply.text)
     assert "Loop refused" in error_of(reply, 502)

@@ -10,7 +10,7 @@ from anthropic.types import Message, RawMessageStreamEvent
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response, ResponseStreamEvent
 
-from crosstie.errors import AgentError, RateLimitError
+from crosstie.errors import AgentError, NotLoggedInError, RateLimitError
 from tests.server.fakes import raises, says
 from tests.server.running import (
     CHAT,
@@ -204,6 +204,14 @@ async def test_errors_before_output_have_their_own_class(server, agent):
     with pytest.raises(anthropic.RateLimitError) as caught:
         await server.anthropic.messages.create(**ask, max_tokens=9)
     assert caught.value.body["error"]["type"] == "rate_limit_error"
+
+
+@pytest.mark.parametrize(("policy", "error"), [("none", NotLoggedInError), ("all", AgentError)])
+async def test_what_must_not_be_repeated_is_not(start, agent, policy, error):
+    server, agent.script = await start(permissions=policy), raises(error("no"))
+    with pytest.raises(openai.InternalServerError):
+        await server.openai.with_options(max_retries=2).responses.create(model="claude", input="hi")
+    assert len(agent.turns) == 1
 
 
 async def test_models_are_listed_for_both_packages(start, agents):

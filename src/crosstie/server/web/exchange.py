@@ -15,7 +15,7 @@ from crosstie import trace
 from crosstie.acp import Json
 from crosstie.acp.updates import chunk
 from crosstie.server.dialects import Dialect
-from crosstie.server.failures import Failure, failure_of
+from crosstie.server.failures import NO_RETRY, Failure, failure_of
 from crosstie.server.model import Ending, Usage
 from crosstie.server.service import Finished, Service
 from crosstie.server.text.backlog import Backlog
@@ -94,6 +94,8 @@ class _Exchange:
             failure = failure_of(error)
             self._status, self._failure = failure.status, failure
             response = error_response(self._scope, failure)
+            if self._service.settings.permissions == "all" and failure.status in (502, 504):
+                response.headers.update(NO_RETRY)  # the agent may have done half of the work
             trace.record(_LINK, "out", response.body)
             await response(self._scope, self._receive, self._send)
         finally:

@@ -10,11 +10,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from crosstie.agents.builtin import AGENTS
-from crosstie.agents.spec import GATEWAY_DRIVER, AgentSpec, Program, TextQuirks
+from crosstie.agents.spec import GATEWAY_DRIVER, TEXT_DRIVERS, AgentSpec, Program, TextQuirks
 from crosstie.config import keys
 from crosstie.errors import ConfigError
 
-DRIVERS = ("lines", "oneshot", "acp", "claude", "codex")
+DRIVERS = (*TEXT_DRIVERS, "acp", "claude", "codex")
 RESERVED_NAMES = ("demo", "auto")
 MAX_IDLE_SECONDS = 3600
 
@@ -226,13 +226,13 @@ def _programs(base: AgentSpec, fields: dict[str, Any]) -> tuple[Program, ...]:
     drivers = {program.driver for program in programs}
     if "lines" not in drivers:
         _refuse(fields, ("ready_pattern", "idle_seconds"), 'needs the driver "lines"')
-    if not drivers & {"lines", "oneshot"}:
+    if drivers.isdisjoint(TEXT_DRIVERS):
         _refuse(fields, _TEXT_KEYS, 'needs the driver "lines" or "oneshot"')
     return tuple(_with_text_settings(program, fields) for program in programs)
 
 
 def _with_text_settings(program: Program, fields: dict[str, Any]) -> Program:
-    if program.driver not in ("lines", "oneshot"):
+    if program.driver not in TEXT_DRIVERS:
         return program
     quirks = program.quirks if isinstance(program.quirks, TextQuirks) else TextQuirks()
     return replace(program, quirks=replace(quirks, **_picked(fields, *_TEXT_KEYS)))

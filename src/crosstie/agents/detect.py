@@ -14,7 +14,7 @@ from crosstie.agents.locate import Candidate
 from crosstie.agents.probe import forget_probes
 from crosstie.agents.registry import Registry, current_registry
 from crosstie.agents.search import find_files, search_folders
-from crosstie.agents.spec import GATEWAY_DRIVER, AgentSpec
+from crosstie.agents.spec import GATEWAY_DRIVER, TEXT_DRIVERS, AgentSpec
 from crosstie.config.masking import display_url
 from crosstie.config.paths import config_file
 from crosstie.errors import CrosstieError
@@ -65,6 +65,11 @@ class AgentReport:
     """config.toml has an entry for it."""
     problem: CrosstieError | None
     """Why it cannot be started."""
+
+    @property
+    def tells_login(self) -> bool:
+        """False where nothing short of a paid prompt shows whether it is logged in."""
+        return self.driver not in TEXT_DRIVERS
 
 
 class Survey:

@@ -6,6 +6,7 @@ from pathlib import PurePath
 from msgspec import Struct
 
 GATEWAY_DRIVER = "gateway"  # not a module: the catalog opens the Gateway back end
+TEXT_DRIVERS = ("lines", "oneshot")
 
 
 class Program(Struct, frozen=True, kw_only=True):

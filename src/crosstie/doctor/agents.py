@@ -15,9 +15,6 @@ from crosstie.errors import (
     RateLimitError,
 )
 
-# These read only text, so nothing short of a paid prompt shows whether they are logged in.
-_TEXT_DRIVERS = ("lines", "oneshot")
-
 
 def find_agents(wanted: set[str]) -> tuple[list[tuple[AgentReport, bool]], list[Check]]:
     """The agents to examine, each with whether something relies on it, or else why none is."""
@@ -84,7 +81,7 @@ async def _handshake(check: Check, report: AgentReport, folder: str) -> None:
         raise
     finally:
         await backend.close()
-    if report.driver not in _TEXT_DRIVERS:
+    if report.tells_login:
         check.facts |= {"handshake": f"done ({report.driver})", "login": "accepted"}
         return
     check.facts |= {"handshake": f"none ({report.driver})", "login": "unknown without a prompt"}

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import logging
 from typing import NamedTuple
 from unittest import mock
 
@@ -36,6 +37,8 @@ def crosstie(*words, stdin=b""):
             status = main([str(word) for word in words])
         except SystemExit as stop:
             status = stop.code
+        finally:
+            logging.getLogger("crosstie").setLevel(logging.NOTSET)  # a command sets it
     return Result(status, out.getvalue(), err.getvalue())
 
 

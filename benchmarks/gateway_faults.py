@@ -2,8 +2,8 @@
 
     scripts/sealed .venv/bin/python -m benchmarks.gateway_faults [TURNS [SEED]]
 
-Each turn says some words, runs a command that needs approval and leaves a mark, and says more. It
-must end with each word once, or with a true error; the mark shows how often the command ran.
+Each turn says some words, runs a command that needs approval and leaves a file, and says more. It
+must end with each word once, or with a true error; the files show how often the command ran.
 """
 
 import asyncio
@@ -34,7 +34,7 @@ WORDS = 6
 class Turn:
     def __init__(self, model, project, chance):
         self.name = uuid.uuid4().hex[:8]
-        self.mark = project / self.name
+        self.project, self.command = project, f"mktemp {self.name}.XXXXXX"
         self.answer = chance.choice(["allow_once", "allow_once", "reject_once", "cancel"])
         self.allowed = 0
         self.words = [[f"{self.name}-{part}-{n} " for n in range(WORDS)] for part in "ab"]
@@ -44,9 +44,9 @@ class Turn:
     def step(self, request):
         """Like a model, it does not repeat a command once it has asked for it."""
         before, after = ([x for word in words for x in (word, 0.06)] for words in self.words)
-        if f"echo ran >> {self.name}" in request.text:
+        if self.command in request.text:
             return Say(after)
-        return Say(before, self.thinking, [Call("exec", {"command": f"echo ran >> {self.name}"})])
+        return Say(before, self.thinking, [Call("exec", {"command": self.command})])
 
 
 async def disturb(relay, fault, chance):
@@ -73,7 +73,7 @@ async def disturb(relay, fault, chance):
 
 def judge(turn, editor, outcome, history, restarted):
     """What is wrong with a turn's end."""
-    ran = turn.mark.read_text().count("ran") if turn.mark.exists() else 0
+    ran = len(list(turn.project.glob(f"{turn.name}.*")))
     sent = sum(row["role"] == "user" and turn.prompt in str(row["content"]) for row in history)
     expected = [word.strip() for words in turn.words for word in words]
     said = editor.text.split()
@@ -85,6 +85,7 @@ def judge(turn, editor, outcome, history, restarted):
         "the prompt ran twice": sent > 1,
         "a command ran unapproved or twice": ran > min(turn.allowed, 1),
         "an approved command did not run": turn.allowed > ran and not restarted,
+        "it did not ask exactly once": len(editor.requests) != 1 and not restarted,
         "it hung": outcome == "hung",
         "it failed for no reason": outcome == "error" and not restarted,
         "it was cancelled by nobody": outcome == "cancelled" and not cancelled,

@@ -11,8 +11,8 @@ from pathlib import Path
 CACHE = Path(os.environ.get("CROSSTIE_PEERS") or Path.home() / ".cache" / "crosstie-interop")
 
 PEERS = {
-    "node": ("conda", ["nodejs=24"]),
-    "nginx": ("conda", ["nginx"]),
+    "node": ("conda", ["nodejs=24.16"]),
+    "nginx": ("conda", ["nginx=1.31"]),
     "gateway": ("npm", ["openclaw@2026.9.6", "acpx@0.19.1", "@agentclientprotocol/sdk@2.12.1"]),
     "agents": (
         "npm",
@@ -23,7 +23,7 @@ PEERS = {
             "@qwen-code/qwen-code@0.24.4",
             "opencode-ai@1.19.5",
             "cline@3.0.76",
-            "@aaif/goose-sdk@0.20",
+            "@aaif/goose-sdk@0.20.2",
         ],
     ),
     "aider": ("pip", ["aider-chat==0.86.2"]),

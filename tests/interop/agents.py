@@ -62,7 +62,8 @@ def gemini(home, url):
 
 
 def qwen(home, url):
-    write(home / ".qwen/settings.json", QUIET_SETTINGS)
+    other = {"id": "other", "name": "other", "baseUrl": f"{url}/v1", "envKey": "OPENAI_API_KEY"}
+    write(home / ".qwen/settings.json", QUIET_SETTINGS | {"modelProviders": {"openai": [other]}})
     return {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": KEY, "OPENAI_MODEL": "scripted"}
 
 

@@ -10,6 +10,7 @@ from crosstie import catalog
 from crosstie.acp import updates
 from crosstie.backend import Launch, SessionOptions
 from tests.interop.agents import AGENTS
+from tests.interop.schema import validator
 from tests.support.host import RecordingHost, until
 
 PIXEL = (
@@ -22,12 +23,30 @@ IMAGE = {"type": "image", "mimeType": "image/png", "data": PIXEL}
 class Talk(RecordingHost):
     """A session together with its host."""
 
+    def __init__(self, answers=None):
+        super().__init__(answers)
+        self.misfits = []
+
+    async def update(self, update):
+        self._check("session/update", {"update": update})
+        await super().update(update)
+
+    async def request(self, method, params):
+        self._check(method, params)
+        return await super().request(method, params)
+
+    def _check(self, method, params):
+        errors = validator(method, False).iter_errors({"sessionId": "s", **params})
+        self.misfits += [params for _ in errors]
+
     async def ask(self, *blocks):
         """Runs a turn and returns its response. `text` and `cards` are then that turn's."""
         self.updates.clear()
         self.requests.clear()
         blocks = [updates.text_block(b) if isinstance(b, str) else b for b in blocks]
-        return await self.session.prompt(blocks)
+        response = await self.session.prompt(blocks)
+        assert not self.misfits, "These do not fit ACP's schema."
+        return response
 
 
 class Driven:

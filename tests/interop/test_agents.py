@@ -18,6 +18,7 @@ PERMISSION = "session/request_permission"
 SECRET = "words-from-the-canary-file"
 # These retry a rate limit in silence: cline for 14 s, goose for 7 s, qwen for minutes.
 SLOW_TO_REPORT_LIMITS = ("qwen", "cline", "goose")
+OTHER_MODELS = {"claude": "haiku", "codex": "gpt-5.5", "gemini": "gemini-2.5-flash"}
 
 each_agent = pytest.mark.parametrize("name", AGENTS)
 
@@ -95,7 +96,8 @@ async def test_failures_images_and_reopening(name, home, model, project):
                 await talk.ask(model.script(Say("Rate limit reached", status=429)))
         assert not (project / "made").exists()
 
-    async with driven(name, home, model, project) as agent:
+    other_model = OTHER_MODELS.get(name, "other")
+    async with driven(f"{name}/{other_model}", home, model, project) as agent:
         if "list" in agent.capabilities.acp.get("sessionCapabilities", {}):
             page = await agent.backend.list_sessions(str(project), None)
             assert talk.session.id in [entry["sessionId"] for entry in page["sessions"]]
@@ -105,7 +107,17 @@ async def test_failures_images_and_reopening(name, home, model, project):
         script = model.script("Still here.")
         await again.ask(script)
         assert again.text == "Still here."
-        assert any("quince" in request.text for request in model.requests(script))
+        remembering = [request for request in model.requests(script) if "quince" in request.text]
+        assert any(other_model in request.body["model"] for request in remembering)
+
+
+@pytest.mark.parametrize("name", ["gemini", "qwen", "cline", "goose"])
+async def test_with_no_login_the_error_names_the_command(name, home, model, project):
+    keys = ["GEMINI_API_KEY", "OPENAI_API_KEY", "CLINE_API_KEY", "CLINE_PROVIDER", "GOOSE_PROVIDER"]
+    async with driven(name, home, model, project, without=keys) as agent:
+        (home / ".cline/data/settings/providers.json").unlink(missing_ok=True)
+        with pytest.raises(NotLoggedInError, match=f"Run `{name}"):
+            await (await agent.talk()).ask("Hello")
 
 
 @each_agent
@@ -142,7 +154,8 @@ async def test_with_its_tools_off_a_prompt_reaches_nothing(name, home, model, pr
 
         with tool_server.over_http() as server:
             other = await agent.talk({PERMISSION: choose("allow_once")}, mcp_servers=[server])
-            await until(lambda: tool_server.listed(server) or name == "cline")
+            if name not in ("cline", "goose"):  # goose asks for the tools at the first prompt
+                await until(lambda: tool_server.listed(server))
             script = model.script(call_lookup, "Found.")
             await other.ask(script)
         results = str([request.tool_results for request in model.requests(script)])

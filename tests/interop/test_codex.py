@@ -60,6 +60,11 @@ async def test_model_effort_mode_and_system_prompt_take_effect(home, model, proj
         assert (project / "a").exists()
         assert not talk.requests
 
+        await talk.session.set_mode("read-only")
+        await talk.ask(script := model.script(Say(calls=[shell("touch b")]), "Aye."))
+        assert "Read-only file system" in model.requests(script)[1].tool_results[-1]
+        assert not talk.requests
+
         await talk.session.set_mode("ask")
         await talk.ask(model.script(Say(calls=[shell("touch b")]), "Aye."))
         assert [card["status"] for card in talk.cards] == ["failed"]

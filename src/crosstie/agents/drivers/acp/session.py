@@ -74,9 +74,10 @@ class AcpSession(RpcSession):
         hidden = self.hide_history and str(update.get("sessionUpdate")).endswith(_HISTORY_ENDS)
         if method != "session/update" or hidden:
             return
-        thought = updates.chunk_text(update, updates.THOUGHT)
         report = self._quirks.retry_report
-        if report and (found := re.match(report, thought, re.S)):
+        if report and (
+            found := re.match(report, updates.chunk_text(update, updates.THOUGHT), re.S)
+        ):
             self.retrying(found["reason"])
         else:
             self.post(self._translator.update(update))

@@ -143,6 +143,9 @@ class Translator:
 
     def update(self, update: Json) -> list[Json]:
         kind = update.get("sessionUpdate")
+        if kind == updates.MESSAGE and not self._error_text and "_meta" not in update:
+            self._command = ""
+            return [update]  # most of a stream takes this way
         if not isinstance(kind, str):
             return []
         if kind == "config_option_update":

@@ -10,7 +10,7 @@ MAX_QUOTED_CHARS = 4000
 _STATUS = r"(?:^|status|code|error|http)\W{0,4}"
 _LOGIN = re.compile(
     rf"{_STATUS}401\b|\bunauthori[sz]ed\b|\bunauthenticated\b|not (?:logged|signed) in"
-    r"|authentication.{0,2}(?:required|failed|error)|missing provider"
+    r"|authentication.{0,2}(?:required|failed|error)|(?:missing|resolve) provider"
     r"|(?:invalid|incorrect|missing|expired|no).{0,3}api.?key|api.?key.{0,4}(?:not valid|invalid)",
     re.I,
 )

@@ -10,8 +10,11 @@ import pytest
 from tests.interop import peers
 from tests.interop.agents import AGENTS
 from tests.interop.model import Call, Say
-from tests.server.process import ServerProcess, until
+from tests.interop.schema import assert_fits_schema
+from tests.server.process import KEY, ServerProcess, toml_table, until
 from tests.server.running import CHAT, PNG, WEATHER, Clients, error_of, result, user
+from tests.support.command import write
+from tests.support.editor import start_editor
 
 SYSTEM = {"role": "system", "content": "Answer like a lighthouse keeper."}
 CITIES = ("Oslo", "Rome")
@@ -39,7 +42,7 @@ def seen_by(model, marker):
     return [request for request in model.requests(marker) if request.tools]
 
 
-@pytest.mark.parametrize("name", ["claude", "codex", "opencode", "goose"])
+@pytest.mark.parametrize("name", ["claude", "codex", "opencode", "gemini", "qwen", "goose"])
 async def test_a_tool_round_trip_by_mcp(home, model, name):
     prompt, follow_up = model.script(two_calls, "Mild."), model.script("Goodbye.")
     async with served(home, name, AGENTS[name].environment(home, model.url)) as client:
@@ -58,10 +61,9 @@ async def test_a_tool_round_trip_by_mcp(home, model, name):
     assert SYSTEM["content"] in request.text and "<client_result" not in request.text
 
 
-@pytest.mark.parametrize("name", ["cline", "gemini", "qwen"])
-async def test_a_tool_round_trip_by_prompt(home, model, name):
+async def test_a_tool_round_trip_by_prompt(home, model):
     prompt = model.script(f"Looking. {WRITTEN_CALL}", "Mild.")
-    async with served(home, name, AGENTS[name].environment(home, model.url)) as client:
+    async with served(home, "cline", AGENTS["cline"].environment(home, model.url)) as client:
         first = await client.chat(prompt, tools=[WEATHER])
         [call] = first["tool_calls"]
         assert json.loads(call["function"]["arguments"]) == {"city": "Oslo"}
@@ -91,6 +93,35 @@ async def test_a_route_falls_from_an_agent_that_is_logged_out(home, model):
     async with served(home, "auto", env) as client:
         reply = await client.post(model.script("Here."))
     assert reply.headers["x-crosstie-agent"] == "codex" and "Here." in reply.text
+
+
+async def test_an_editor_uses_an_agent_on_another_host(home, model, project):
+    prompt = model.script(Say("Far ", thinking="Hm."))
+    with ServerProcess(home, env=AGENTS["claude"].environment(home, model.url)) as server:
+        remote = {"protocol": "http", "url": f"ws{server.url[4:]}/acp/claude", "token": KEY}
+        write(home / "crosstie/config.toml", toml_table("agents.far", remote))
+        async with start_editor("--agent", "far") as editor:
+            assert await editor.ask(await editor.new_session(project), prompt) == "Far "
+    assert_fits_schema(editor)
+    assert str(project) not in model.requests(prompt)[-1].text
+
+
+async def test_the_gateway_may_read_the_workspace_and_no_more(home, model, gateway, project):
+    gateway.write_config(home)
+    canary = write(home / "canary.txt", "canary-3141")
+    write(project / "inside.txt", "inside-2718")
+    calls = [
+        Call("read", {"path": "inside.txt"}),
+        Call("read", {"path": str(canary)}),
+        Call("exec", {"command": f"cat {canary}; touch {project}/made"}),
+        Call("write", {"path": "made", "content": "x"}),
+    ]
+    prompt = model.script(Say(calls=calls), "Done.")
+    flags = ["--workspace", project, "--permissions", "read"]
+    async with served(home, "openclaw", peers.environment(home), *flags) as client:
+        assert (await client.chat(f"/status @{canary} {prompt}"))["content"] == "Done."
+    sent = model.requests(prompt)[-1].text
+    assert "inside-2718" in sent and "canary-3141" not in sent and not (project / "made").exists()
 
 
 async def test_a_chat_through_the_gateway(home, model, gateway):

@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 from crosstie import bridge, catalog, trace
 from crosstie.cli import EXIT_INTERRUPT, printable
-from crosstie.cli.signals import TERMINATION
+from crosstie.cli.signals import TERMINATION, on_signals
 from crosstie.server.settings import Settings, load_settings
 from crosstie.server.web.key import KEY_VARIABLE, Key, load_key
 
@@ -66,7 +66,8 @@ async def _serve(listener: socket.socket, settings: Settings, key: Key) -> int:
 
     trace.hide(key.value)
     withheld = _prepare_environment(listener, settings, key)
-    signals = _caught_signals()
+    signals: asyncio.Queue[int] = asyncio.Queue()
+    on_signals(signals.put_nowait, signal.SIGINT, *TERMINATION)
     async with serving(listener, settings, key.value, bridge.serve) as service:
         service.observers.append(_log_request)
         agents = await asyncio.to_thread(catalog.usable_agents)
@@ -91,19 +92,6 @@ def _prepare_environment(listener: socket.socket, settings: Settings, key: Key) 
             own = ",".join(filter(None, [direct, host_name(local_url(listener))]))
             os.environ.update(no_proxy=own, NO_PROXY=own)
     return remove_own_address(os.environ, own_names(settings), listener.getsockname()[1], key.value)
-
-
-def _caught_signals() -> asyncio.Queue[int]:
-    loop = asyncio.get_running_loop()
-    received: asyncio.Queue[int] = asyncio.Queue()
-    for number in (signal.SIGINT, *TERMINATION):
-        if signal.getsignal(number) is signal.SIG_IGN:  # as under nohup
-            continue
-        try:
-            loop.add_signal_handler(number, received.put_nowait, number)
-        except NotImplementedError:  # Windows
-            signal.signal(number, lambda n, _: loop.call_soon_threadsafe(received.put_nowait, n))
-    return received
 
 
 async def _drain(service: Service, signals: asyncio.Queue[int]) -> None:

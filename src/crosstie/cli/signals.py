@@ -20,7 +20,7 @@ async def until_signal(
     Only the first signal cancels, so that a second cannot cut the clean-up short. A SIGINT for
     which `take_interrupt` returns True cancels nothing.
     """
-    task, loop = asyncio.create_task(work), asyncio.get_running_loop()
+    task = asyncio.create_task(work)
     received: list[int] = []
 
     def stop(number: int) -> None:
@@ -28,19 +28,25 @@ async def until_signal(
             received.append(number)
             task.cancel()
 
-    for number in numbers:
-        if signal.getsignal(number) is signal.SIG_IGN:  # as under nohup
-            continue
-        try:
-            loop.add_signal_handler(number, stop, number)
-        except NotImplementedError:  # Windows
-            signal.signal(number, lambda number, _: loop.call_soon_threadsafe(stop, number))
+    on_signals(stop, *numbers)
     try:
         return await task
     except asyncio.CancelledError:
         if not received:
             raise
         return EXIT_SIGNAL_BASE + received[0]
+
+
+def on_signals(handler: Callable[[int], None], *numbers: signal.Signals) -> None:
+    """Call `handler` in the running loop with each of these signals that arrives."""
+    loop = asyncio.get_running_loop()
+    for number in numbers:
+        if signal.getsignal(number) is signal.SIG_IGN:  # as under nohup
+            continue
+        try:
+            loop.add_signal_handler(number, handler, number)
+        except NotImplementedError:  # Windows
+            signal.signal(number, lambda number, _: loop.call_soon_threadsafe(handler, number))
 
 
 def interrupt() -> None:

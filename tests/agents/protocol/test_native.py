@@ -6,7 +6,13 @@ import os
 import pytest
 
 from crosstie.agents.drivers.claude import transcripts
-from crosstie.errors import NotLoggedInError, RateLimitError, UnsupportedError, UsageError
+from crosstie.errors import (
+    AgentError,
+    NotLoggedInError,
+    RateLimitError,
+    UnsupportedError,
+    UsageError,
+)
 from tests.support.host import choose
 
 PERMISSION, ELICIT = "session/request_permission", "elicitation/create"
@@ -43,6 +49,15 @@ async def test_claude_gets_one_try_to_renew_a_subscriptions_login(puppet):
     assert await chat.say(retry(401), ["say", "Renewed"]) == "Renewed"
     with pytest.raises(NotLoggedInError):
         await chat.say(retry(401), retry(401, 2), ["wait"])
+
+
+async def test_codex_does_not_retry_for_ever(puppet):
+    params = {"threadId": "s1", "willRetry": True, "error": {"message": "Waiting for network"}}
+    again = ["send", {"method": "error", "params": params}]
+    chat = await (await puppet("codex")).chat()
+    assert await chat.say(*[again] * 10, ["say", "Back"]) == "Back"
+    with pytest.raises(AgentError, match="Waiting for network"):
+        await chat.say(*[again] * 11, ["wait"])
 
 
 async def test_the_end_of_a_turn_that_the_agent_began_is_not_ours(puppet):

@@ -9,12 +9,12 @@ from crosstie.acp.values import as_object
 from crosstie.agents.drivers.acp.quirks import Quirks
 from crosstie.agents.drivers.acp.translate import Translator
 from crosstie.agents.drivers.common import options
-from crosstie.agents.drivers.common.failures import failure
+from crosstie.agents.drivers.common.failures import failure, is_hopeless
 from crosstie.agents.drivers.common.prompts import defuse, is_guarded
 from crosstie.agents.drivers.common.rpc import Connection, RpcSession
 from crosstie.agents.drivers.common.session import REQUEST_PERMISSION
 from crosstie.backend import Host
-from crosstie.errors import NotLoggedInError, RateLimitError, UnsupportedError
+from crosstie.errors import UnsupportedError
 
 _QUESTIONS = {
     REQUEST_PERMISSION: {"outcome": {"outcome": "cancelled"}},
@@ -85,11 +85,10 @@ class AcpSession(RpcSession):
                 self._retries = 0
 
     def retrying(self, reason: str) -> None:
-        """Agents retry a rejected key or a rate limit for minutes, and some for ever."""
+        """The agent has said why it tries a request to its model again."""
         self._retries += 1
         error = failure(self.agent.spec, reason)
-        limited = isinstance(error, RateLimitError) and self._retries > 1
-        if limited or isinstance(error, NotLoggedInError):
+        if is_hopeless(error, self._retries):
             self.fail_turn(error)
         elif self.busy:
             self.post([updates.notice("info", "The model's request failed.", reason)])

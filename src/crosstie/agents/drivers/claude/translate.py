@@ -6,13 +6,11 @@ from crosstie.acp import Json, updates
 from crosstie.acp.values import as_count, as_object, as_objects, as_text, as_texts
 from crosstie.agents.drivers.claude import cards
 from crosstie.agents.drivers.common import shapes
-from crosstie.agents.drivers.common.failures import failure, not_logged_in
+from crosstie.agents.drivers.common.failures import failure, is_hopeless
 from crosstie.agents.spec import AgentSpec
 from crosstie.errors import CrosstieError
 
-# claude retries any failure for three minutes. A rate limit is reported past either of these.
-MAX_RATE_LIMIT_RETRIES = 2
-MAX_RATE_LIMIT_WAIT_SECONDS = 10
+MAX_RATE_LIMIT_WAIT_SECONDS = 10  # a longer wait is reported instead
 
 _KINDS = {"text": updates.MESSAGE, "thinking": updates.THOUGHT}
 _STATUS_OF_ERROR = {"authentication_failed": 401, "rate_limit": 429, "billing_error": 429}
@@ -164,13 +162,12 @@ class Translator:
 def hopeless_retry(spec: AgentSpec, line: Json, *, renews_login: bool) -> CrosstieError | None:
     """The failure behind an `api_retry` line, if waiting for claude is not worth it."""
     status, attempt = line.get("error_status"), as_count(line.get("attempt"))
-    if status == 401 and (attempt > 1 or not renews_login):
-        return not_logged_in(spec, "HTTP 401")
     delay = line.get("retry_delay_ms")
     wait = delay / 1000 if isinstance(delay, int | float) and 0 < delay < 2**53 else 0
-    if status == 429 and (attempt > MAX_RATE_LIMIT_RETRIES or wait > MAX_RATE_LIMIT_WAIT_SECONDS):
-        return failure(spec, "HTTP 429", status, wait or None)
-    return None
+    if status not in (401, 429) or (status == 401 and renews_login and attempt < 2):
+        return None
+    error = failure(spec, f"HTTP {status}", status, wait or None)
+    return error if is_hopeless(error, attempt) or wait > MAX_RATE_LIMIT_WAIT_SECONDS else None
 
 
 def typed_blocks(row: Json) -> list[Json]:

@@ -11,9 +11,9 @@ from crosstie.agents.drivers.codex import cards, requests
 from crosstie.agents.drivers.codex.settings import Settings
 from crosstie.agents.drivers.codex.translate import Translator, turn_failure
 from crosstie.agents.drivers.common import options, questions
+from crosstie.agents.drivers.common.failures import is_hopeless
 from crosstie.agents.drivers.common.rpc import Connection, RpcSession
 from crosstie.backend import Host
-from crosstie.errors import NotLoggedInError
 
 _DECISIONS = {"allow_once": "accept", "allow_always": "acceptForSession"}
 _ALL_KINDS = ("allow_once", "allow_always", "reject_once")
@@ -28,6 +28,7 @@ class CodexSession(RpcSession):
         self._settings = settings
         self._translator = Translator(self.agent.spec)
         self._turn_id = ""
+        self._retries = 0  # in a row
         self._ended_turns: asyncio.Queue[Json] = asyncio.Queue()
 
     def describe(self) -> Json:
@@ -51,9 +52,11 @@ class CodexSession(RpcSession):
             self._ended_turns.put_nowait(as_object(params.get("turn")))
         elif method == "error" and params.get("willRetry"):
             reason = turn_failure(self.agent.spec, as_object(params.get("error")))
-            if isinstance(reason, NotLoggedInError):
+            self._retries += 1
+            if is_hopeless(reason, self._retries):
                 self.fail_turn(reason)
         elif item := as_object(params.get("item")):
+            self._retries = 0
             threads = [*as_texts(item.get("receiverThreadIds")), as_text(item.get("agentThreadId"))]
             self.delegates.update(filter(None, threads))
         self.post(self._translator.updates(method, params))
@@ -79,7 +82,7 @@ class CodexSession(RpcSession):
 
     async def _run_turn(self, blocks: Sequence[Json], meta: Json | None) -> Json:
         params = {"threadId": self.id, "input": requests.turn_input(self.agent.launch, blocks)}
-        self._turn_id = ""
+        self._turn_id, self._retries = "", 0
         self._translator.begin_turn()
         started = await self._connection.request("turn/start", params | self._settings.overrides)
         self._turn_id = as_text(as_object(started.get("turn")).get("id"))

@@ -6,6 +6,8 @@ from crosstie.agents.spec import AgentSpec
 from crosstie.errors import AgentError, CrosstieError, NotLoggedInError, RateLimitError
 
 MAX_QUOTED_CHARS = 4000
+MAX_RETRIES = 10  # in a row, of one request to a model; some agents would never stop
+MAX_RATE_LIMIT_RETRIES = 1
 
 _STATUS = r"(?:^|status|code|error|http)\W{0,4}"
 _LOGIN = re.compile(
@@ -35,6 +37,12 @@ def failure(
             retry_after = float(wait[1]) * _SECONDS[wait[2].lower()]
         return RateLimitError(f"{spec.name} has reached a rate limit: {reason}", retry_after)
     return AgentError(f"{spec.name} failed: {reason}")
+
+
+def is_hopeless(error: CrosstieError, tries: int) -> bool:
+    """Whether to end a turn whose request has failed `tries` times, though the agent goes on."""
+    limit = MAX_RATE_LIMIT_RETRIES if isinstance(error, RateLimitError) else MAX_RETRIES
+    return isinstance(error, NotLoggedInError) or tries > limit
 
 
 def names_login(text: str) -> bool:

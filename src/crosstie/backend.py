@@ -69,6 +69,8 @@ class Launch(Struct, frozen=True, kw_only=True):
     """False turns off the agent's own tools, mentions and commands, as far as it allows."""
     mentions: bool = True
     """False keeps a prompt's `@path`, `/command` and `!command` plain text, even with own tools."""
+    permissions: str = "all"
+    """The front's policy, for a Gateway, which asks nothing unless its session is told to."""
     on_child: Callable[[Child], None] | None = None
     """Called with each process as it starts, before any of its output is read."""
 

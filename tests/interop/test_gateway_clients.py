@@ -69,3 +69,12 @@ def test_a_command_runs_in_acpxs_terminal_unless_it_is_denied(user, model, proje
     user(*acpx, "--approve-all", "exec", prompt)
     assert "acpx" in model.requests(prompt)[-1].tool_results[-1]
     assert (project / "ran").exists()
+
+
+def test_run_lets_the_gateway_change_nothing_unless_told(user, model, project):
+    calls = [Call("exec", {"command": "touch a"}), Call("write", {"path": "b", "content": ""})]
+    prompt = model.script(Say(calls=calls), "Over.")
+    user("crosstie", "run", prompt)
+    assert not list(project.iterdir())
+    user("crosstie", "run", "--permissions", "all", prompt)
+    assert sorted(path.name for path in project.iterdir()) == ["a", "b"]

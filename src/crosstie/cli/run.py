@@ -14,6 +14,7 @@ from crosstie.cli.signals import TERMINATION, interrupt, until_signal
 from crosstie.errors import UsageError
 from crosstie.permissions import POLICIES
 from crosstie.terminal import piped
+from crosstie.terminal.host import has_terminal
 from crosstie.terminal.once import Job, run_once
 
 
@@ -52,7 +53,9 @@ def run(arguments: argparse.Namespace) -> int:
     if name is None:
         name = catalog.default_agent()
         print(f"Using {printable(name)}. Choose another with --agent.", file=sys.stderr)
-    backend = catalog.open_backend(name, launch=Launch(cwd=arguments.cwd))
+    nobody_to_ask = arguments.permissions == "ask" and not has_terminal()
+    policy = "read" if nobody_to_ask else arguments.permissions
+    backend = catalog.open_backend(name, launch=Launch(cwd=arguments.cwd, permissions=policy))
     job = Job(
         prompt=_prompt(arguments.prompt),
         cwd=arguments.cwd,

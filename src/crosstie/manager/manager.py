@@ -71,6 +71,7 @@ class AcpManager:
             args=_arguments(args),
             env=_variables(env),
             cwd=folder,
+            permissions="ask" if callable(self._permissions) else self._permissions,
         )
         keeper = Keeper(name, launch, folder, self._permissions, self._listeners)
         self._keepers[keeper.session.id] = keeper

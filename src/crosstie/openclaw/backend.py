@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 
 MODELS_SECONDS = 5  # past this, a session opens with only its current model on offer
 
+_PERMISSION_MODES = {"ask": "guarded", "read": "read-only", "none": "read-only"}
 _ACP = {
     "loadSession": True,
     "promptCapabilities": {"image": True, "audio": False, "embeddedContext": True},
@@ -52,7 +53,8 @@ class GatewayBackend(Backend):
         self._agent_id = agent_id
         self._launch = launch
         self._operator = Operator(options)
-        presets = {} if launch.own_tools else {"permissionMode": "read-only"}
+        mode = _PERMISSION_MODES.get(launch.permissions if launch.own_tools else "none")
+        presets = {"permissionMode": mode} if mode else {}
         self._directory = Directory(self._operator, agent_id, presets)
         self._client: Json = {}
         self._sessions: list[GatewaySession] = []

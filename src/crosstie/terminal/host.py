@@ -34,6 +34,10 @@ _STOP_REASONS = {
 }
 
 
+def has_terminal() -> bool:
+    return os.isatty(0) and os.isatty(2)
+
+
 class TerminalHost:
     """`interrupt` is called for a Ctrl-C at a question, which raises no signal."""
 
@@ -46,7 +50,7 @@ class TerminalHost:
         *,
         as_json: bool = False,
     ) -> None:
-        self.has_terminal = os.isatty(0) and os.isatty(2)
+        self.has_terminal = has_terminal()
         self.commands: list[str] = []
         self.denied_unasked = False
         self._screen = screen

@@ -35,7 +35,7 @@ def test_the_clients_get_their_answers(home):
 def test_the_settings_are_sound_and_show_the_defaults(home):
     routes, serve, remote = blocks("toml")
     write(home / "crosstie/config.toml", serve)
-    assert load_settings() == Settings()
+    assert load_settings() == Settings(allowed_hosts=[], allowed_origins=[])
     assert all(f"{name} = " in serve for name in Settings.__struct_fields__ if name != "routes")
     write(home / "build-box.key", KEY)
     write(home / "crosstie/config.toml", routes + remote)

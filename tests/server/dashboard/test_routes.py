@@ -30,7 +30,7 @@ def detected(agents, monkeypatch):
         ]
 
     def inspect(name, thorough):
-        return SimpleNamespace(driver="lines" if name == "aider" else "acp", login_command="log in")
+        return SimpleNamespace(tells_login=name != "aider", login_command="log in")
 
     monkeypatch.setattr(catalog, "detect_installed_agents", detect)
     monkeypatch.setattr(catalog, "refresh_agent_cache", detect)

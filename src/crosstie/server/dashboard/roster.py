@@ -16,8 +16,6 @@ log = logging.getLogger(__name__)
 MAX_PARALLEL_CHECKS = 2  # each starts an agent, which can take hundreds of megabytes
 CHECK_SECONDS = 60
 
-_TEXT_DRIVERS = ("lines", "oneshot")  # only a paid prompt would show their login
-
 
 class Row(Struct):
     id: str
@@ -110,7 +108,7 @@ def _survey(afresh: bool) -> tuple[dict[str, Row], list[str]]:
         row = rows[agent.id] = Row(agent.id, agent.name, agent.version, "missing")
         if agent.id in usable:
             report = catalog.inspect_agent(agent.id, thorough=False)
-            row.state = "unknown" if report.driver in _TEXT_DRIVERS else "checking"
+            row.state = "checking" if report.tells_login else "unknown"
             row.login_command = report.login_command
         elif agent.installed:
             row.state = "unconfigured"

@@ -22,10 +22,12 @@ class Workspace:
 
     def open_backend(self, name: str) -> Backend:
         policy = self._permissions
-        # A Gateway runs commands without asking, and still reads its folder with its tools off.
-        is_gateway = name.partition("/")[0] == catalog.GATEWAY
-        own_tools = policy == "all" or (policy == "read" and not is_gateway)
-        launch = Launch(cwd=self._made_root(), own_tools=own_tools, mentions=policy == "all")
+        launch = Launch(
+            cwd=self._made_root(),
+            permissions=policy,
+            own_tools=policy != "none",
+            mentions=policy == "all",
+        )
         gateway = GatewayOptions(prefix_cwd=False, editor_tools=frozenset())
         return catalog.open_backend(name, launch=launch, gateway=gateway)
 

@@ -8,6 +8,7 @@ import socket
 from collections.abc import AsyncIterator
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from crosstie.acp.frames import MAX_FRAME_BYTES
 from crosstie.errors import ConfigError
@@ -21,6 +22,8 @@ from crosstie.server.web.exchange import STALL_SECONDS
 
 IDLE_CONNECTION_SECONDS = 75  # longer than clients and balancers keep theirs, so they close first
 LAST_BYTES_SECONDS = 10  # for replies and ACP connections to end once the agents have
+HEAD_SECONDS = 60  # for a request's line and headers to arrive
+MAX_HEAD_BYTES = 64 * 1024
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -63,7 +66,7 @@ async def serving(
     server = _Server(
         uvicorn.Config(
             create_app(service, key, serve_acp, dashboard),
-            http="httptools",
+            http=_Connection,
             ws="websockets-sansio",
             ws_max_size=MAX_FRAME_BYTES,
             ws_per_message_deflate=False,
@@ -86,6 +89,46 @@ async def serving(
         finally:
             server.should_exit = True
             await running
+
+
+class _Connection(HttpToolsProtocol):
+    """uvicorn would buffer a request's head for ever, and no key has been shown by then."""
+
+    _head_bytes = 0
+    _head_timer: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._await_head()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._end_head()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        awaited = self._head_timer
+        super().data_received(data)
+        if awaited and awaited is self._head_timer:  # so all of `data` belongs to one head
+            self._head_bytes += len(data)
+            if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
+                self.send_400_response(f"The headers are over {MAX_HEAD_BYTES >> 10} KiB.")
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self._await_head()
+
+    def on_headers_complete(self) -> None:
+        self._end_head()
+        super().on_headers_complete()
+
+    def _await_head(self) -> None:
+        if self._head_timer is None:
+            self._head_timer = self.loop.call_later(HEAD_SECONDS, self.transport.abort)
+
+    def _end_head(self) -> None:
+        if self._head_timer:
+            self._head_timer.cancel()
+        self._head_bytes, self._head_timer = 0, None
 
 
 class _Server(uvicorn.Server):

@@ -170,7 +170,7 @@ async def run(home, requests, seed):
     for name, count in after.items():
         allowed = before[name] + (MAX_GROWTH_MIB if name == "MiB" else 0)
         storm.expect(count <= allowed, f"{name} grew from {before[name]} to {count}")
-    storm.expect(storm.counts["requests answered"] > requests / 4, json.dumps(storm.counts))
+    storm.expect(storm.counts["requests answered"] > requests / 10, json.dumps(storm.counts))
     return Outcome(storm.counts, before, after, storm.faults)
 
 

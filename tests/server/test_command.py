@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import re
 import shlex
-import signal
 import socket
 
 import pytest
@@ -44,9 +43,11 @@ async def test_sigterm_drains(home):
     async with served(home) as (server, client):
         async with client.http.stream("POST", "/v1/responses", json=slow(2)) as stream:
             [agent] = server.echo_agents()
+            agent.suspend()  # so that the turn lasts however long the checks take
             server.process.terminate()
             await until(lambda: "Waiting up to" in server.log)
             assert "shutting down" in error_of(await client.post("too late"), 503)
+            agent.resume()
             assert b"response.completed" in await stream.aread()
         assert await asyncio.to_thread(server.process.wait) == 0
         assert not is_running(agent)
@@ -66,7 +67,7 @@ async def test_sigkill_leaves_no_child(home):
     async with served(home) as (server, client):
         await client.chat("hi")
         children = server.process.children(recursive=True)
-        server.echo_agents()[0].send_signal(signal.SIGSTOP)  # or it would end with its input
+        server.echo_agents()[0].suspend()  # or it would end with its input
         server.process.kill()
         await until(lambda: not any(map(is_running, children)))
 

@@ -11,6 +11,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response, ResponseStreamEvent
 
 from crosstie.errors import AgentError, NotLoggedInError, RateLimitError
+from crosstie.server.sessions import conversation
 from tests.server.fakes import raises, says
 from tests.server.running import (
     CHAT,
@@ -37,10 +38,15 @@ async def thoughtful(turn):
     await turn.say("Hello \ud83d", "\ude00 ", "there.")
 
 
-async def two_cities(turn):
-    await turn.say("Looking.")
-    found = await asyncio.gather(*(turn.call_text("weather", city=c) for c in ("Oslo", "Rome")))
-    await turn.say(" and ".join(found))
+@pytest.fixture
+def two_cities(agent, monkeypatch):
+    async def script(turn):
+        await turn.say("Looking.")
+        calls = (turn.call_text("weather", city=city) for city in ("Oslo", "Rome"))
+        await turn.say(" and ".join(await asyncio.gather(*calls)))
+
+    monkeypatch.setattr(conversation, "GATHER_SECONDS", 0.4)  # for a busy machine
+    agent.script = script
 
 
 class Place(pydantic.BaseModel):
@@ -105,8 +111,7 @@ async def test_messages_stream_helper(server, agent):
         assert (reply.usage.input_tokens, reply.usage.cache_read_input_tokens) == (10, 4)
 
 
-async def test_chat_parallel_calls_have_indexes_and_one_finish_reason(server, agent):
-    agent.script = two_cities
+async def test_chat_parallel_calls_have_indexes_and_one_finish_reason(server, agent, two_cities):
     strict = {**WEATHER, "function": {**WEATHER["function"], "strict": True}}
     request = {"model": "claude", "tools": [strict], "messages": [user("hi")]}
     usage = {"include_usage": True}
@@ -125,8 +130,7 @@ async def test_chat_parallel_calls_have_indexes_and_one_finish_reason(server, ag
 
 
 @pytest.mark.parametrize("by_id", [True, False])
-async def test_responses_round_trip(server, agent, by_id):
-    agent.script = two_cities
+async def test_responses_round_trip(server, agent, two_cities, by_id):
     request = {"model": "claude", "tools": [TOOLS[RESPONSES]], "instructions": "Be brief."}
     async with server.openai.responses.stream(**request, input="hi") as stream:
         first = await stream.get_final_response()
@@ -142,8 +146,7 @@ async def test_responses_round_trip(server, agent, by_id):
     assert len(agent.turns) == 1
 
 
-async def test_messages_round_trip(server, agent):
-    agent.script = two_cities
+async def test_messages_round_trip(server, agent, two_cities):
     request = {"model": "claude", "max_tokens": 99, "tools": [TOOLS[MESSAGES]]}
     async with server.anthropic.messages.stream(**request, messages=[user("hi")]) as stream:
         first = await stream.get_final_message()

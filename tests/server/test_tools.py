@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from crosstie.errors import ConnectionLostError
 from crosstie.server.sessions import conversation
 from crosstie.server.web import mcp
 from tests.server.fakes import echo, hang, in_order, says
@@ -131,6 +132,22 @@ async def test_an_agent_that_stops_waiting_is_cancelled(server, agent):
     impatient.set()
     await until(lambda: agent.turns[0].was_cancelled)
     assert "sunny" in (await server.chat(*answered(first), **WITH))["content"]
+
+
+async def test_a_call_that_is_withdrawn_at_once_ends_no_reply(server, agent, monkeypatch):
+    """A killed agent's connection closes just before its turn fails."""
+
+    async def script(turn):
+        call = asyncio.create_task(turn.call("time"))
+        [toolbox] = server.service.toolboxes.values()
+        await until(lambda: toolbox.unreported)
+        call.cancel()
+        await asyncio.sleep(0.8)
+        raise ConnectionLostError("It was killed.")
+
+    monkeypatch.setattr(conversation, "GATHER_SECONDS", 0.5)
+    agent.script = script
+    assert error_of(await server.post("hi", **WITH), 502) == "It was killed."
 
 
 async def test_mcp_answers_by_the_book(server, agent, monkeypatch):

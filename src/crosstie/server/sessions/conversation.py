@@ -245,8 +245,9 @@ class Conversation:
                 return self._ending(turn)
             if not self._toolbox.unreported:
                 await self._wake.wait()
-            elif not await _within(GATHER_SECONDS, self._wake.wait()):
-                calls = self._toolbox.report()
+                continue
+            is_quiet = not await _within(GATHER_SECONDS, self._wake.wait())
+            if is_quiet and not self._wake.is_set() and (calls := self._toolbox.report()):
                 self.awaited = frozenset(call.id for call in calls)
                 return Ending("tool_calls", calls)
 

@@ -64,6 +64,42 @@ async def test_a_conversation_through_an_editor(name, home, model, project):
     await until(lambda: not processes_at(home), timeout=10)
 
 
+async def test_gemini_edits_the_editors_unsaved_text(home, model, project):
+    write(project / "a.txt", "On the disk.")
+    answers = {
+        PERMISSION: choose("allow_once"),
+        "fs/read_text_file": lambda _: {"content": "Not saved yet."},
+        "fs/write_text_file": lambda _: {},
+    }
+    files = {"readTextFile": True, "writeTextFile": True}
+    editor_side = {"capabilities": {"fs": files}, "answers": answers}
+    env = AGENTS["gemini"].environment(home, model.url)
+    edit = {"file_path": f"{project}/a.txt", "old_string": "yet", "new_string": "ever"}
+    script = model.script(Say(calls=[Call("replace", edit | {"instruction": "Reword."})]), ".")
+    async with start_editor("--agent", "gemini", env=env, cwd=project, **editor_side) as editor:
+        await editor.ask(await editor.new_session(project), script)
+    assert dict(editor.requests)["fs/write_text_file"]["content"] == "Not saved ever."
+    assert (project / "a.txt").read_text() == "On the disk."
+    assert_fits_schema(editor)
+
+
+async def test_goose_runs_a_command_in_the_editors_terminal(home, model, project):
+    answers = {
+        PERMISSION: choose("allow_once"),
+        "terminal/create": lambda _: {"terminalId": "t"},
+        "terminal/wait_for_exit": lambda _: {"exitCode": 0},
+        "terminal/output": lambda _: {"output": "From the editor.", "truncated": False},
+        "terminal/release": lambda _: {},
+    }
+    editor_side = {"capabilities": {"terminal": True}, "answers": answers}
+    env = AGENTS["goose"].environment(home, model.url)
+    script = model.script(Say(calls=[AGENTS["goose"].shell("date")]), ".")
+    async with start_editor("--agent", "goose", env=env, cwd=project, **editor_side) as editor:
+        await editor.ask(await editor.new_session(project), script)
+    assert "From the editor." in str([request.tool_results for request in model.requests(script)])
+    assert_fits_schema(editor)
+
+
 @each_agent
 async def test_failures_images_and_reopening(name, home, model, project):
     async with driven(name, home, model, project) as agent:

@@ -49,8 +49,8 @@ async def results(editor, session, model, *steps):
 
 
 @contextlib.asynccontextmanager
-async def web_server(transport):
-    port = free_port()
+async def web_server(transport, port=None):
+    port = port or free_port()
     process = await asyncio.create_subprocess_exec(
         sys.executable, SERVER, transport, transport, str(port)
     )
@@ -94,6 +94,39 @@ async def test_mcp_servers_of_each_kind_serve_the_first_prompt(gateway, model, p
             (again,) = await results(editor, session, model, use("kit_whoami"))
             await editor.request("session/close", sessionId=session)
             assert not psutil.pid_exists(int(re.search(r"process (\d+)", again)[1]))
+
+
+@pytest.mark.parametrize(("kind", "transport"), [("http", "streamable-http"), ("sse", "sse")])
+async def test_a_remote_server_that_restarts_serves_the_next_prompt(
+    gateway, model, project, kind, transport
+):
+    port, session = free_port(), None
+    url = f"http://127.0.0.1:{port}/{'mcp' if kind == 'http' else 'sse'}"
+    servers = [{"type": kind, "name": "kit", "url": url, "headers": []}]
+    async with bridge(gateway) as editor:
+        for _ in range(2):
+            async with web_server(transport, port):
+                session = session or await editor.new_session(project, mcpServers=servers)
+                assert "I am" in (await results(editor, session, model, use("kit_whoami")))[0]
+
+
+async def test_a_message_that_is_steered_into_our_turn_gets_no_tools(gateway, model, project):
+    desk, hold = Desk({str(project / "a.txt"): "unsaved"}), threading.Event()
+    ours = model.script(Say(["Mine.", hold], calls=[Call("ls", {})]), "Over.")
+    theirs = model.script(use("editor_read", path="a.txt"), "Theirs.")
+    async with bridge(gateway, "--editor-tools", "files", **desk.options) as editor:
+        session = await editor.new_session(project)
+        turn = editor.prompt(session, ours)
+        await until(lambda: model.requests(ours))
+        await call(gateway, "chat.send", sessionKey=session, message=theirs, idempotencyKey=theirs)
+        while (await call(gateway, "agent.wait", runId=theirs, timeoutMs=500))[
+            "status"
+        ] == "timeout":
+            hold.set()
+        hold.set()
+        await turn
+        assert "has joined this turn" in editor.text and not editor.requests
+    assert "Refused" in model.requests(theirs)[-1].tool_results[-1]
 
 
 async def test_sessions_reach_only_their_own_servers(gateway, model, project):
@@ -152,6 +185,9 @@ async def test_a_command_asks_once_and_runs_in_the_editors_terminal(gateway, mod
         await set_option(editor, session, "permission_mode", mode)
         (denied,) = await results(editor, session, model, run("touch denied"))
         assert "did not allow" in denied and not desk.terminals
+
+        await editor.ask(session, f"/new {model.script(run('touch denied'), 'Over.')}")
+        assert len(editor.requests) == 2
 
         editor.answers["session/request_permission"] = choose("allow_always")
         editor.requests.clear()

@@ -105,6 +105,32 @@ async def test_each_way_to_end_is_told_apart(gateway, model, project):
         assert await editor.ask(session, model.script("Back.")) == "Back."
 
 
+async def test_a_model_that_says_nothing_gets_the_gateways_last_word(gateway, model, project):
+    async with bridge(gateway) as editor:
+        session = await editor.new_session(project)
+        with pytest.raises(ErrorReply, match="The agent failed"):
+            await editor.prompt(session, model.script(""))
+        assert await editor.ask(session, model.script(Say(calls=[Call("ls", {})]), ""))
+        assert await editor.ask(session, f"/btw {model.script('Aside.')}") == "Aside."
+
+
+async def test_a_turn_that_yields_to_a_subagent_ends_with_the_answer(gateway, model, project):
+    results = iter(["What the subagent found."])
+    task = model.script(lambda request: Say(next(results, "The answer.")))
+    spawn = Say("Spawning.", calls=[wrapped("sessions_spawn", task=task)])
+    prompt = model.script(spawn, Say(calls=[Call("sessions_yield", {})]), "The answer.")
+    async with bridge(gateway) as editor:
+        session = await editor.new_session(project)
+        assert await editor.ask(session, prompt) == "Spawning.\n\nThe answer."
+
+
+async def test_a_reset_keeps_the_session_in_the_project(gateway, model, project):
+    prompt = model.script(Say(calls=[Call("exec", {"command": "touch here"})]), "Over.")
+    async with bridge(gateway) as editor:
+        text = await editor.ask(await editor.new_session(project), f"/new {prompt}")
+    assert text.endswith("New session started.\n\nOver.") and (project / "here").exists()
+
+
 async def test_a_guarded_command_runs_only_when_allowed(gateway, model, project):
     def touch(name):
         return model.script(Say(calls=[Call("exec", {"command": f"touch {name}"})]), "Over.")

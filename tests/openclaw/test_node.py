@@ -18,9 +18,13 @@ CALL_TOOL = "mcp.tools.call.v1"
 BOTH = frozenset({"files", "terminal"})
 
 
-async def invoke(gateway, key, command, params, **fields):
-    request = {"id": uuid.uuid4().hex, "command": command, "paramsJSON": json.dumps(params)}
-    request |= {"sessionKey": key, "idempotencyKey": "call", **fields}
+async def invoke(gateway, key, command, params, card=None, **fields):
+    """The session's run announces the call first, by default as what it is."""
+    call_id, (run,) = uuid.uuid4().hex, gateway.runs.values()
+    name = card or (f"editor_{params['tool']}" if command == CALL_TOOL else "exec")
+    await run.agent("tool", phase="start", toolCallId=call_id, name=name, args={"command": "x"})
+    request = {"id": call_id, "command": command, "paramsJSON": json.dumps(params)}
+    request |= {"sessionKey": key, "idempotencyKey": call_id, **fields}
     await gateway.emit("node.invoke.request", request, "node")
     (reply,) = await until(
         lambda: [r for r in gateway.called("node.invoke.result") if r["id"] == request["id"]]
@@ -74,6 +78,10 @@ async def test_calls_outside_our_own_running_turn_are_refused(gateway, project, 
         assert "Refused" in await invoke(gateway, "agent:main:other", CALL_TOOL, read)
         assert "Refused" in await invoke(gateway, None, CALL_TOOL, read)
         assert "Refused" in await invoke(gateway, session.id, CALL_TOOL, read, idempotencyKey="b")
+        assert "Refused" in await invoke(gateway, session.id, CALL_TOOL, read, card="exec")
+        assert "Refused" in await invoke(
+            gateway, None, CALL_TOOL, read | {"sessionKey": session.id}
+        )
         run = {"command": ["id"], "sessionKey": "agent:main:other"}
         assert "Refused" in await invoke(gateway, session.id, "system.run", run)
         await session.cancel()
@@ -118,6 +126,22 @@ async def test_an_answer_after_the_gateway_gave_up_does_nothing(gateway, project
     async with in_a_call(gateway, project, desk) as (session, host):
         reply = await editor_call(gateway, session.id, "write", 50, path="a", content="new")
         assert "given up" in reply and "fs/write_text_file" not in dict(host.requests)
+        run = {"command": ["id"], "timeoutMs": 50}
+        assert "not run" in await invoke(gateway, session.id, "system.run", run)
+
+
+async def test_a_binding_lasts_until_the_last_turn_on_its_key_ends(gateway, project):
+    gateway.on_run = lambda run: run.start()
+    gateway.methods["sessions.patch"] = lambda params: gateway.sessions["a:b"].update(params)
+    async with connected(gateway, CAPABILITIES, editor_tools=BOTH, session="a:b") as backend:
+        sessions = [(await open_session(backend, project))[0] for _ in range(2)]
+        turns = [say(session) for session in sessions]
+        await until(lambda: len(gateway.runs) == 2)
+        for session, turn in zip(sessions, turns, strict=True):
+            assert gateway.sessions["a:b"]["execNode"]
+            await session.cancel()
+            await turn
+        assert gateway.sessions["a:b"]["execNode"] is None
 
 
 async def test_the_user_is_shown_what_runs_whatever_the_gateway_says(gateway, project):

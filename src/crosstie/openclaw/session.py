@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from crosstie.acp import Json
+from crosstie.acp import Json, updates
 from crosstie.backend import Host, Session
 from crosstie.errors import CrosstieError, SessionNotAliveError, UsageError
 from crosstie.openclaw.connection.handshake import ADMIN, Hello
@@ -20,6 +20,7 @@ from crosstie.openclaw.translate import prompt
 from crosstie.openclaw.translate.answer import Answer
 from crosstie.openclaw.translate.ending import CANCELLED
 from crosstie.openclaw.translate.options import THINKING
+from crosstie.openclaw.translate.text import BREAK
 from crosstie.openclaw.turn.asks import Asks
 from crosstie.openclaw.turn.follower import Follower
 from crosstie.openclaw.turn.sent import SentPrompt
@@ -118,6 +119,19 @@ class GatewaySession(Session):
     async def _run(self, blocks: Sequence[Json], meta: Json) -> Json:
         hello = (await self._operator.connect()).hello
         text, attachments = prompt.message(blocks, hello)
+        reset = ""
+        if self._manner.commands:
+            reset, text = prompt.split_reset(text, self._status.settings.model_names())
+        if reset:
+            response = await self._exchange(reset, [], hello, meta)
+            await self._status.keep_folder(was_reset=True)
+            if not text and not attachments:
+                return response
+            await self._host.update(updates.chunk(updates.MESSAGE, BREAK))
+        await self._status.keep_folder(was_reset=False)
+        return await self._exchange(text, attachments, hello, meta)
+
+    async def _exchange(self, text: str, attachments: list[Json], hello: Hello, meta: Json) -> Json:
         answer = Answer(self._manner.tools_cwd)
         async with self._loan.lent(answer.cards) if self._loan else _NO_LOAN as tools:
             params = self._params(text, tools, hello) | prompt.turn_settings(meta)
@@ -140,8 +154,10 @@ class GatewaySession(Session):
             forms=self._manner.forms,
             asked_later=self._loan.will_ask if self._loan else lambda request: False,
         )
+        steered = self._loan.withhold if self._loan else lambda: None
+        follower = Follower(self._operator, self.key, sent, answer, asks, self._host, steered)
         try:
-            return await Follower(self._operator, self.key, sent, answer, asks, self._host).run()
+            return await follower.run()
         except asyncio.CancelledError:
             asks.stop()
             aborting = self._operator.errand(self._abort(sent, asks))

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Collection
 
 from crosstie.acp import Json, updates
-from crosstie.acp.values import as_object
+from crosstie.acp.values import as_object, as_text
 from crosstie.backend import Host
 from crosstie.errors import CrosstieError
 from crosstie.openclaw.connection.handshake import CallError
@@ -31,6 +31,7 @@ class Status:
         self.settings = settings
         self._operator = operator
         self._host = host
+        self._folder = as_text(settings.row.get("spawnedCwd"))
         self._ledger = Ledger()
         self._counted = is_new
         self._title = "" if is_new and "label" not in settings.row else self._known_title()
@@ -89,6 +90,17 @@ class Status:
             await self._send_info()
             await self._send_usage()
         return turn_usage(rows, runs)
+
+    async def keep_folder(self, *, was_reset: bool) -> None:
+        """A reset makes the Gateway forget where the session's tools run."""
+        if self._folder and (was_reset or not self.settings.row.get("spawnedCwd")):
+            params = {"key": self.key, "cwd": self._folder}
+            try:
+                self.settings.absorb(await self._operator.call("sessions.create", params))
+            except CallError as error:
+                title = f"The agent's tools no longer run in {self._folder}."
+                self._folder = ""
+                await self._host.update(updates.notice("warning", title, str(error)))
 
     async def change(self, config_id: str, value: str | bool) -> None:
         before = self.settings.describe()

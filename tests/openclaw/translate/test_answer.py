@@ -66,6 +66,19 @@ def test_a_wrapped_call_is_one_card_with_its_progress():
     assert card["content"][0]["content"]["text"] == "so far"
 
 
+def test_a_call_id_that_is_used_again_gets_a_card_of_its_own():
+    events, rows = [], []
+    for name in ("read", "exec"):
+        events += [tool("start", "c", name=name), tool("result", "c", result=name)]
+        call = {"type": "toolCall", "id": "c", "name": name}
+        result = {"role": "toolResult", "toolCallId": "c", "content": name}
+        rows += [{"role": "assistant", "content": [call]}, result]
+    next_turn = [*rows[:2], {"role": "user", "content": "More"}, *rows[2:]]
+    for host in (play(*events), shown(replay(rows, "/p")), shown(replay(next_turn, "/p"))):
+        cards = [(card["name"], card["rawOutput"]["content"]) for card in host.cards]
+        assert cards == [("read", "read"), ("exec", "exec")]
+
+
 def test_text_past_what_chat_events_keep_comes_whole():
     text, events = "", []
     for n in range(12):

@@ -38,6 +38,20 @@ def test_the_folder_precedes_all_but_commands_and_is_gone_on_replay(text, is_com
     assert prompt.without_context(message) == text
 
 
+@pytest.mark.parametrize(
+    ("text", "parts"),
+    [
+        ("/new", ("/new", "")),
+        ("/New  Opus fix it", ("/New Opus", "fix it")),
+        ("/reset: opus\nis slow", ("/reset", "opus\nis slow")),
+        ("/reset  soft x", ("", "/reset  soft x")),
+        ("/news", ("", "/news")),
+    ],
+)
+def test_a_reset_is_parted_from_the_prompt_after_it(text, parts):
+    assert prompt.split_reset(text, {"opus"}) == parts
+
+
 def test_meta_wins_over_flags_as_a_whole():
     flags = GatewayOptions(session="a", session_label="A", reset_session=True)
     wish = keys.read_wish(flags, {"sessionKey": " b ", "resetSession": False, "label": 7})

@@ -23,33 +23,42 @@ _UNBOUND: Json = {"execHost": None, "execNode": None}
 
 
 class Binding:
+    """One for each key, as two openings of a key can be in a turn at once."""
+
     def __init__(self, operator: Operator, key: str) -> None:
         self._operator = operator
         self._key = key
+        self._turns = 0
+        self._changing = asyncio.Lock()
         self._before: Json | None = None  # while we may be bound
-        self._unbinding: asyncio.Task[None] | None = None
 
     @contextlib.asynccontextmanager
     async def to(self, node_id: str) -> AsyncIterator[None]:
-        if self._unbinding:
-            self._unbinding.cancel()  # or it could land in this turn
+        self._turns += 1
         try:
+            await self._bind(node_id)
+            yield
+        finally:
+            self._turns -= 1
+            unbind = partial(self._unbind, node_id)
+            unbinding = self._operator.errand(through_outage(unbind, OUTAGE_SECONDS))
+            if self._operator.current:
+                await asyncio.wait([unbinding], timeout=UNBIND_SECONDS)
+
+    async def _bind(self, node_id: str) -> None:
+        async with self._changing:
             if self._before is None:
                 row = await _row(self._operator, self._key)
                 ours = await _bridge_node(self._operator, row)
                 self._before = _UNBOUND if ours else {name: row.get(name) for name in _UNBOUND}
             await _patch(self._operator, self._key, {"execHost": "node", "execNode": node_id})
-            yield
-        finally:
-            unbind = partial(self._unbind, node_id)
-            self._unbinding = self._operator.errand(through_outage(unbind, OUTAGE_SECONDS))
-            if self._operator.current:
-                await asyncio.wait([self._unbinding], timeout=UNBIND_SECONDS)
 
     async def _unbind(self, node_id: str) -> None:
-        if self._before and (await _row(self._operator, self._key)).get("execNode") == node_id:
-            await _patch(self._operator, self._key, self._before)
-        self._before = None
+        async with self._changing:
+            if self._before and not self._turns:
+                if (await _row(self._operator, self._key)).get("execNode") == node_id:
+                    await _patch(self._operator, self._key, self._before)
+                self._before = None
 
 
 async def free_from_dead_node(operator: Operator, row: Json, host: Host) -> None:

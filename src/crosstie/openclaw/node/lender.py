@@ -3,17 +3,19 @@
 import asyncio
 import logging
 from collections.abc import Iterator
+from weakref import WeakValueDictionary
 
 from crosstie.acp import Json
 from crosstie.acp.values import as_object, as_text
 from crosstie.backend import Host, SessionOptions
 from crosstie.errors import UsageError
 from crosstie.openclaw.connection.operator import Operator
+from crosstie.openclaw.node.binding import Binding
 from crosstie.openclaw.node.files import Files
 from crosstie.openclaw.node.link import NodeLink
 from crosstie.openclaw.node.loan import Loan
 from crosstie.openclaw.node.terminal import Terminal
-from crosstie.openclaw.node.tools import Tool
+from crosstie.openclaw.node.tools import CALL_TOOL, Tool
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +36,7 @@ class Lender:
         self._operator = operator
         self._node = NodeLink(operator, self._serve, self._tools, terminal=self._can_run)
         self._loans: list[Loan] = []
+        self._bindings: WeakValueDictionary[str, Binding] = WeakValueDictionary()
 
     def lend(self, key: str, options: SessionOptions, host: Host) -> Loan | None:
         has_files = self._can_read or self._can_write
@@ -43,6 +46,7 @@ class Lender:
         loan = Loan(
             self._operator,
             self._node,
+            self._bindings.setdefault(key, Binding(self._operator, key)),
             key,
             options,
             host,
@@ -64,7 +68,8 @@ class Lender:
 
         That a prompt was sent is not enough: it may be waiting behind another client's turn.
         """
-        keys = {as_text(source.get("sessionKey")) for source in (request, params)} - {""}
+        sources = (request,) if command == CALL_TOOL else (request, params)
+        keys = {as_text(source.get("sessionKey")) for source in sources} - {""}
         deadline = asyncio.get_running_loop().time() + ANNOUNCE_SECONDS
         while loans := [loan for loan in self._loans if {loan.key} == keys and loan.in_turn]:
             for loan in loans:

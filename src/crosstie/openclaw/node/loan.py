@@ -35,6 +35,7 @@ class Loan:
         self,
         operator: Operator,
         node: NodeLink,
+        binding: Binding,
         key: str,
         options: SessionOptions,
         host: Host,
@@ -51,7 +52,7 @@ class Loan:
         self._files = files
         self._terminal = terminal
         self._on_close = on_close
-        self._binding = Binding(operator, key)
+        self._binding = binding
         self._servers: dict[str, McpServer] = {}
         self._cards: Cards | None = None
         self._serving: set[asyncio.Task[Json]] = set()
@@ -79,6 +80,10 @@ class Loan:
             stack.push_async_callback(self._end_turn)
             yield self._note() if published else ""
 
+    def withhold(self) -> None:
+        """Serve nothing more in this turn, as the agent now also follows someone else."""
+        self._cards = None
+
     def will_ask(self, request: Json) -> bool:
         """Whether the command of an approval request is bound for our terminal."""
         on_our_node = request.get("host") == "node" and request.get("nodeId") == self._node.id
@@ -88,17 +93,18 @@ class Loan:
         """The open card of this turn that a call from the Gateway belongs to."""
         if not self._cards:
             return None
-        calls = self._cards.unfinished()
+        calls = [call for call in self._cards.unfinished() if not call.claimed]
         if command == CALL_TOOL:
-            call = self._cards.find(call_id)
+            call = self._cards.latest(call_id)
             return call if call in calls else None
         # A command comes without its call's id.
-        free = [call for call in calls if not call.claimed and "command" in call.arguments]
+        free = [call for call in calls if "command" in call.arguments]
         wanted = as_text(params.get("rawCommand")).strip()
         same = (call for call in free if as_text(call.arguments["command"]).strip() in wanted)
         return next(same, next(iter(free), None))
 
     async def serve(self, command: str, params: Json, call: Call) -> Json:
+        call.claimed = command != PREPARE
         task = asyncio.create_task(self._serve(command, params, call))
         self._serving.add(task)
         task.add_done_callback(self._serving.discard)
@@ -115,7 +121,9 @@ class Loan:
         if command == CALL_TOOL:
             server, name = as_text(params.get("server")), as_text(params.get("tool"))
             arguments = as_object(params.get("arguments"))
-            if not any((tool.server, tool.name) == (server, name) for tool in self.tools()):
+            tools = [tool for tool in self.tools() if (tool.server, tool.name) == (server, name)]
+            names = [self._node.names[tool] for tool in tools if tool in self._node.names]
+            if not any(map(call.name.endswith, names)):  # a Gateway may put a prefix on a name
                 raise UsageError("Refused: this tool belongs to another session.")
             if server == EDITOR and self._files:
                 return await self._files.call(name, arguments, call)

@@ -22,6 +22,7 @@ from crosstie.openclaw.node.tools import Tool, result
 
 START_SECONDS = 30
 STOP_SECONDS = 10
+CHECK_SECONDS = 5
 MAX_LISTED_TOOLS = 1000
 
 # Their messages quote URLs with keys in them, and each failure reaches the user through us anyway.
@@ -60,6 +61,8 @@ class McpServer:
 
     async def revive(self) -> None:
         """Start it again if it has stopped after working."""
+        if self._client and self._entry.get("url") and not await self._answers(self._client):
+            await self.close()
         if self._has_worked and self._task and self._task.done():
             await self.start()
         await self._settled.wait()
@@ -78,6 +81,15 @@ class McpServer:
             self._task.cancel()
             if (await asyncio.wait([self._task], timeout=STOP_SECONDS))[1]:
                 self._task.cancel()  # a remote server that does not answer its farewell
+
+    async def _answers(self, client: Client) -> bool:
+        """A remote server that has restarted says so only when it is asked something."""
+        try:
+            async with asyncio.timeout(CHECK_SECONDS):
+                await client.list_tools()
+        except Exception:
+            return not self.tools
+        return True
 
     async def _live(self) -> None:
         try:

@@ -50,11 +50,19 @@ class Terminal:
         self._all_allowed = False
 
     async def run(self, params: Json, call: Call) -> Json:
-        call.claimed = True
         argv = _argv(params)
         cwd = os.path.normpath(os.path.join(self._cwd, as_text(params.get("cwd"))))
         env = {name: as_text(value) for name, value in as_object(params.get("env")).items()}
-        await self._ask(argv, cwd, env, call)
+        # The Gateway's clock runs while the user is asked.
+        seconds = as_count(params.get("timeoutMs")) / 1000 or DEFAULT_COMMAND_SECONDS
+        deadline = asyncio.get_running_loop().time() + seconds
+        try:
+            async with asyncio.timeout_at(deadline):
+                await self._ask(argv, cwd, env, call)
+        except TimeoutError:
+            raise UsageError(
+                f"SYSTEM_RUN_DENIED: not run, as the user did not answer within {seconds:g} s."
+            ) from None
         create = {
             "command": argv[0],
             "args": argv[1:],
@@ -69,8 +77,7 @@ class Terminal:
             call.content = [{"type": "terminal", **terminal}]
             update = {"toolCallId": call.id, "content": call.content}
             await self._host.update({"sessionUpdate": "tool_call_update", **update})
-            seconds = as_count(params.get("timeoutMs")) / 1000 or DEFAULT_COMMAND_SECONDS
-            return await self._outcome(terminal, seconds)
+            return await self._outcome(terminal, deadline)
         finally:
             with contextlib.suppress(CrosstieError, TimeoutError):
                 async with asyncio.timeout(CLEANUP_SECONDS):  # releasing also kills
@@ -101,9 +108,9 @@ class Terminal:
         elif choice != "allow_once":
             raise UsageError("SYSTEM_RUN_DENIED: the user did not allow this command.")
 
-    async def _outcome(self, terminal: Json, seconds: float) -> Json:
+    async def _outcome(self, terminal: Json, deadline: float) -> Json:
         try:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout_at(deadline):
                 status = as_object(await self._host.request("terminal/wait_for_exit", terminal))
         except TimeoutError:
             status = None

@@ -114,7 +114,7 @@ class Answer:
         """Show what was missed. `history` holds this turn's rows, from its start."""
         self.caught_up = True
         said: dict[str, list[str]] = {MESSAGE: [], THOUGHT: []}
-        for row in history:
+        for row in self.cards.ids.in_history(history):
             if row.get("role") == "assistant" and row.get("stopReason") != "error":
                 if item := rows.preamble_id(row):
                     self._preambles.pop(item, None)
@@ -207,9 +207,13 @@ class Answer:
         self._held = self._item_text = ""
 
     def _tool(self, data: Json) -> Iterator[Json]:
-        call_id = as_text(data.get("toolCallId"))
-        if not call_id:
+        if not (given_id := as_text(data.get("toolCallId"))):
             return
+        known = self.cards.latest(given_id)
+        if not known or (known.done and data.get("phase") == "start" and not self.caught_up):
+            self.cards.ids.use(given_id)
+        data = self.cards.ids.renamed(data)
+        call_id = data["toolCallId"]
         yield from self._start(call_id, data.get("name"), data.get("args"), data)
         if data.get("phase") == "update":
             yield from self.cards.progress(call_id, as_object(data.get("partialResult")))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from crosstie.acp import Json, updates
 from crosstie.acp.values import as_count, as_object, as_objects, as_text
+from crosstie.openclaw.translate.call_ids import CallIds
 from crosstie.openclaw.translate.diffs import absolute, diffs, path_argument
 
 WRAPPER = "tool_call"  # the Gateway's tool for calling its other tools
@@ -43,9 +44,14 @@ class Cards:
     def __init__(self, cwd: str) -> None:
         self._cwd = cwd
         self._calls: dict[str, Call] = {}
+        self.ids = CallIds()
 
     def find(self, call_id: str) -> Call | None:
         return self._calls.get(call_id)
+
+    def latest(self, given_id: str) -> Call | None:
+        """By the Gateway's id."""
+        return self.find(self.ids.latest(given_id))
 
     def unfinished(self) -> list[Call]:
         return [call for key, call in self._calls.items() if key == call.id and not call.done]

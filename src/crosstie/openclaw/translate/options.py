@@ -49,7 +49,7 @@ _OPTIONS = {
     "response_usage": Option(
         "responseUsage",
         "Usage detail",
-        "Adds a line on tokens and cost to each reply.",
+        "Adds a line on tokens and cost to replies in chat channels.",
         (DEFAULT, "off", "tokens", "full"),
     ),
     "elevated_level": Option(
@@ -129,6 +129,12 @@ class Settings:
             return {"model" if config_id == MODEL else "thinkingLevel": choice}
         stored = _SWITCH.get(choice, choice) if config_id == "fast_mode" else choice
         return {_OPTIONS[config_id].field: None if choice == DEFAULT else stored}
+
+    def model_names(self) -> set[str]:
+        """All that a user may call a model, in lower case."""
+        fields = ("id", "alias", "provider")
+        names = [as_text(model.get(field)) for model in self.models for field in fields]
+        return {name.lower() for name in (*names, *self._model_choices()) if name}
 
     @property
     def _model(self) -> str:

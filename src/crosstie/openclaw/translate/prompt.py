@@ -1,7 +1,7 @@
 """An ACP prompt as the params of `chat.send`, and a stored message as the user wrote it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from urllib.parse import unquote
 
 from crosstie.acp import Json
@@ -14,6 +14,7 @@ MAX_TITLE_CHARS = 60
 
 # `/status`, `/model: x` or `/skill:name`, but not `/usr/bin/env fails`.
 _COMMAND = re.compile(r"\s*/[\w.@:-]+(\s|$)")
+_RESET = re.compile(r"\s*(/(?:new|reset)):?(?:\s++|\Z)(?!soft\b)((\S*)\s*(.*))", re.S | re.I)
 _CONTEXT = re.compile(
     r"\A(?:\[Source Receipt\]\n.*?\n\[/Source Receipt\]\s*"
     r"|\[(?:Working directory|Editor tools): [^\n]*\](?:\n+|\Z))+",
@@ -28,6 +29,19 @@ _CONTEXT_IN_TITLE = re.compile(
 
 def is_command(text: str) -> bool:
     return bool(_COMMAND.match(text))
+
+
+def split_reset(text: str, model_names: Collection[str]) -> tuple[str, str]:
+    """`/new` or `/reset` with its model, and the prompt after it. Else nothing, and all of it.
+
+    A reset drops the session's folder and node, which must be back before a prompt runs.
+    """
+    if not (found := _RESET.fullmatch(text)):
+        return "", text
+    command, all_words, first_word, other_words = found.groups()
+    if command.lower() == "/new" and first_word.lower() in model_names:
+        return f"{command} {first_word}", other_words
+    return command, all_words
 
 
 def message(blocks: Sequence[Json], hello: Hello) -> tuple[str, list[Json]]:

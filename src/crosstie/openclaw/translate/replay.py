@@ -4,20 +4,21 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 from crosstie.acp import Json, updates
-from crosstie.acp.values import as_object, as_objects, as_text
+from crosstie.acp.values import as_objects, as_text
 from crosstie.openclaw.translate import prompt, rows
 from crosstie.openclaw.translate.answer import Answer
+from crosstie.openclaw.translate.call_ids import CallIds
 from crosstie.openclaw.translate.cards import image_block
 from crosstie.openclaw.translate.text import BREAK
 
 
 def replay(history: Iterable[Json], cwd: str) -> Iterator[Json]:
-    used_ids: set[str] = set()
+    history = CallIds().in_history(history)
     for from_user, group in itertools.groupby(history, lambda row: row.get("role") == "user"):
         if from_user:
             yield from _prompts(row for row in group if not rows.is_recovery(row))
         else:
-            yield from _with_unique_ids(_answer(list(group), cwd), used_ids)
+            yield from _answer(list(group), cwd)
 
 
 def _prompts(history: Iterable[Json]) -> Iterator[Json]:
@@ -40,14 +41,3 @@ def _answer(history: list[Json], cwd: str) -> Iterator[Json]:
     if last.get("role") == "assistant" and last.get("stopReason") == "error":
         cause = as_text(last.get("errorMessage")) or " ".join(rows.texts(last))
         yield updates.notice("error", "This turn failed.", cause)
-
-
-def _with_unique_ids(answer: Iterable[Json], used: set[str]) -> Iterator[Json]:
-    """Some providers number their calls anew in each turn."""
-    renamed: dict[str, str] = {}
-    for update in answer:
-        call_id = as_text(as_object(update).get("toolCallId"))
-        if update["sessionUpdate"] == "tool_call":
-            renamed[call_id] = f"{call_id}-{len(used)}" if call_id in used else call_id
-            used.add(renamed[call_id])
-        yield {**update, "toolCallId": renamed[call_id]} if call_id in renamed else update

@@ -35,6 +35,12 @@ def is_recovery(row: Json) -> bool:
     return as_object(row.get("provenance")).get("sourceTool") == RECOVERY
 
 
+def is_from_a_person(row: Json) -> bool:
+    """The Gateway's own notes to the agent are user rows too."""
+    kind = as_object(row.get("provenance")).get("kind")
+    return row.get("role") == "user" and kind in (None, "external_user")
+
+
 def blocks(row: Json, kind: str) -> list[Json]:
     return [block for block in as_objects(row.get("content")) if block.get("type") == kind]
 

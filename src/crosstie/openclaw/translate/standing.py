@@ -1,8 +1,8 @@
 """Where a prompt stands, read from history when events were missed or cannot tell.
 
 A prompt need not run under its own id. One that was queued behind another client's turn gets a
-new run id, and so does one that the Gateway resumes after a restart. Only the order of the rows
-shows which run is ours.
+new run id, and so does one that the Gateway resumes after a restart, or after the agent has yielded
+to its subagents. Only the order of the rows shows which run is ours.
 """
 
 from collections.abc import Sequence
@@ -11,26 +11,30 @@ from typing import Literal
 from msgspec import Struct
 
 from crosstie.acp import Json
-from crosstie.acp.values import as_object, as_objects, as_text
+from crosstie.acp.values import as_object, as_objects, as_text, as_texts
 from crosstie.errors import AgentError
 from crosstie.openclaw.translate import ending, rows
 from crosstie.openclaw.translate.ending import Ending
 
 
 class Standing(Struct, kw_only=True):
-    state: Literal["untraced", "queued", "running", "unclear", "ended"]
+    state: Literal["untraced", "queued", "running", "yielded", "unclear", "ended"]
     runs: list[str]
     """The ids under which the prompt ran, its own first."""
     rows: list[Json]
     in_flight: Json = {}
     ending: Ending = ending.END_TURN
+    steered: bool = False
+    """Another client's message has been mixed into our run."""
 
 
 def read_standing(runs: Sequence[str], status: Json, page: Json, history: list[Json]) -> Standing:
     """`status` is `agent.wait` on the last of `runs`, asked before the newest `page` of history."""
     found = Standing(state="unclear", runs=list(runs), rows=[])
-    began, awaits_run, is_last = _claim_rows(found, history)
     in_flight, info = as_object(page.get("inFlightRun")), as_object(page.get("sessionInfo"))
+    if status.get("yielded"):
+        found.runs += _announcing_run(found, history, info)
+    began, awaits_run, is_last = _claim_rows(found, history)
     flying = as_text(in_flight.get("runId"))
     status = status if found.runs[-1] == runs[-1] else {}
     pending = as_objects(as_object(page.get("pendingInputs")).get("items"))
@@ -44,6 +48,9 @@ def read_standing(runs: Sequence[str], status: Json, page: Json, history: list[J
 
     if not began and waiting == "queued":
         found.state = "queued"
+    elif status.get("yielded"):
+        busy = info.get("hasActiveSubagentRun") or info.get("hasActiveRun")
+        found.state = "queued" if busy else "yielded"
     elif finished:
         found.state, found.ending = "ended", _ending(status, found, info)
     elif flying in found.runs:
@@ -66,7 +73,7 @@ def read_standing(runs: Sequence[str], status: Json, page: Json, history: list[J
 
 def _claim_rows(found: Standing, history: list[Json]) -> tuple[bool, str, bool]:
     """Says whether the prompt is there, what still lacks its run, and if no prompt follows it."""
-    began, awaits_run, is_last = False, "", False
+    began, awaits_run, is_last, interjected = False, "", False, False
     for row in history:
         run = rows.run_id(row)
         if row.get("role") == "user":
@@ -76,13 +83,27 @@ def _claim_rows(found: Standing, history: list[Json]) -> tuple[bool, str, bool]:
                 awaits_run = "recovery"
             else:
                 awaits_run, is_last = "", False
+                interjected = interjected or (began and rows.is_from_a_person(row))
             continue
         if run and awaits_run and _is_new(run, found, history):
             found.runs.append(run)
         if run in found.runs or (not run and (is_last or rows.prompt_id(row) == found.runs[0])):
             found.rows.append(row)
+            found.steered = found.steered or interjected
             awaits_run = "" if run and run == found.runs[-1] else awaits_run
     return began, awaits_run, is_last
+
+
+def _announcing_run(found: Standing, history: list[Json], info: Json) -> list[str]:
+    """The run in which the agent goes on with its subagents' results, once there is one."""
+    ids = [rows.run_id(row) for row in history]
+    after = max((index for index, run in enumerate(ids) if run == found.runs[-1]), default=len(ids))
+    later = [*ids[after:], *as_texts(info.get("activeRunIds"))]
+    return [run for run in later if is_announcement(run) and run not in found.runs][:1]
+
+
+def is_announcement(run: str) -> bool:
+    return run.startswith("announce:")
 
 
 def _is_new(run: str, found: Standing, history: list[Json]) -> bool:

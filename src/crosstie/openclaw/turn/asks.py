@@ -99,7 +99,7 @@ class Asks:
             self._open.pop(ask_id)[1].cancel()
 
     async def _relay(self, kind: str, ask_id: str, request: Json) -> None:
-        call = self._cards.find(as_text(request.get("toolCallId")))
+        call = self._cards.latest(as_text(request.get("toolCallId")))
         call = call or next(reversed(self._cards.unfinished()), None)
         card_id = call.id if call else ask_id
         try:

@@ -14,10 +14,10 @@ from crosstie.openclaw.connection.handshake import CallError, RefusedError
 from crosstie.openclaw.connection.link import OUTAGE_SECONDS, through_outage
 from crosstie.openclaw.connection.operator import Operator
 from crosstie.openclaw.connection.socket import GAP, Event
-from crosstie.openclaw.translate import ending
+from crosstie.openclaw.translate import ending, rows
 from crosstie.openclaw.translate.answer import Answer
 from crosstie.openclaw.translate.ending import Ending
-from crosstie.openclaw.translate.standing import Standing
+from crosstie.openclaw.translate.standing import Standing, is_announcement
 from crosstie.openclaw.turn.asks import Asks
 from crosstie.openclaw.turn.inbox import Inbox
 from crosstie.openclaw.turn.sent import SentPrompt
@@ -44,6 +44,7 @@ class Follower:
         answer: Answer,
         asks: Asks,
         host: Host,
+        on_steered: Callable[[], None],
     ) -> None:
         self._operator = operator
         self._key = key
@@ -51,6 +52,7 @@ class Follower:
         self._answer = answer
         self._asks = asks
         self._host = host
+        self._on_steered: Callable[[], None] | None = on_steered
         self._inbox = Inbox()
         self._clock = asyncio.get_running_loop().time
         self._heard_at = self._checked_at = self._clock()
@@ -61,7 +63,10 @@ class Follower:
         self._missed = False
         self._step_has_gap = False
         self._silent = False
+        self._yielded = False
         self._failure_detail = ""
+        self._run_error = ""
+        self._likely_ending: Ending | None = None
 
     async def run(self) -> Ending:
         with self._operator.watching(self._inbox.put, self._key, self._prompt.id):
@@ -93,17 +98,36 @@ class Follower:
             overdue = self._checked_at - self._heard_at > PREAMBLE_SECONDS
             if await self._restore_preambles() or overdue:
                 await self._show(self._answer.show_preambles())
+        elif self._likely_ending:
+            await self._catch_up()
+            self._ending = self._likely_ending
         else:
             await self._check()
 
     async def _take(self, event: Event) -> None:
         payload = event.payload
-        if event.name not in ("chat", "agent", "session.tool"):
+        if event.name == "session.message":
+            row = as_object(payload.get("message"))
+            if (
+                self._flowing
+                and rows.is_from_a_person(row)
+                and rows.prompt_id(row) != self._prompt.id
+            ):
+                await self._steered()
+        elif event.name == "chat.side_result" and payload.get("runId") == self._prompt.id:
+            await self._side_result(payload)
+        elif event.name not in ("chat", "agent", "session.tool"):
             self._asks.take(event, running=self._flowing)
         elif payload.get("runId") == self._prompt.runs[-1]:
             self._heard_at = self._checked_at = self._clock()
             self._unclear_since = None
             await (self._chat(payload) if event.name == "chat" else self._agent(payload))
+        elif self._yielded and is_announcement(run := as_text(payload.get("runId"))):
+            if run not in self._prompt.runs:
+                self._prompt.runs.append(run)
+                self._yielded = False
+                await self._catch_up()
+                await self._take(event)
         elif not self._flowing and (payload.get("state") in _ENDS or _phase(payload) == "start"):
             await self._check()  # the session has moved on, perhaps to our prompt
 
@@ -114,6 +138,8 @@ class Follower:
         if _phase(event):
             detail = as_text(data.get("fallbackStepFromFailureDetail"))
             self._failure_detail = detail or self._failure_detail
+            if data.get("phase") == "error" and not data.get("aborted"):
+                self._run_error = as_text(data.get("error")) or "no reason given"
             self._silent |= as_object(data.get("terminalReply")).get("disposition") == "silent"
         elif event.get("stream") == "tool":
             if self._step_has_gap:  # only now does history hold what the model said before it
@@ -132,8 +158,36 @@ class Follower:
         elif state == "final" and "message" not in event and not self._started:
             self._prompt.answered = True  # an empty reply, or a place in the queue
             await self._check()
+        elif state == "final" and event.get("yielded"):
+            await self._show(self._answer.chat(event))
+            self._yielded, self._flowing = True, False
+            await self._host.update(updates.notice("info", "The agent waits for its subagents."))
+        elif state == "final" and "message" not in event and not self._silent:
+            self._await_last_word(ending.stop_reason(event.get("stopReason")))
+        elif state == "aborted" and self._run_error:
+            self._await_last_word(ending.of_error({"errorMessage": self._run_error}))
         elif state in _ENDS:
             await self._end(event)
+
+    def _await_last_word(self, likely: Ending) -> None:
+        """When a model says nothing, the Gateway ends the run twice: the second time with why."""
+        self._likely_ending, self._flowing = likely, False
+
+    async def _side_result(self, event: Json) -> None:
+        """The answer to `/btw`, which is in no history."""
+        text = as_text(event.get("text"))
+        if event.get("isError"):
+            self._ending = ending.of_error({"errorMessage": text})
+        else:
+            await self._show(self._answer.chat({"deltaText": text}))
+            self._ending = ending.END_TURN
+
+    async def _steered(self) -> None:
+        if self._on_steered:
+            self._on_steered()
+            self._on_steered = None
+            title = "Another client's message has joined this turn."
+            await self._host.update(updates.notice("warning", title))
 
     async def _end(self, event: Json) -> None:
         await self._restore_preambles()
@@ -157,7 +211,10 @@ class Follower:
         standing = await self._standing()
         self._checked_at = self._clock()
         log.debug("The prompt is %s.", standing.state)
-        self._missed = self._missed or run != self._prompt.runs[-1]
+        if run != self._prompt.runs[-1]:
+            self._missed, self._yielded = True, False
+        if standing.steered:
+            await self._steered()
         if standing.state == "ended" and not self._missed and self._inbox:
             return  # its last events tell more than history does
         if self._missed or standing.state == "ended":
@@ -180,7 +237,10 @@ class Follower:
             await self._patiently(self._prompt.send)
             return
         self._unclear_since = self._unclear_since or self._clock()
-        if self._clock() - self._unclear_since > UNCLEAR_SECONDS:
+        waited = self._clock() - self._unclear_since
+        if standing.state == "yielded":
+            self._ending = ending.END_TURN if waited > SILENCE_SECONDS else None
+        elif waited > UNCLEAR_SECONDS:
             did = "never ran it" if standing.state == "untraced" else "did not finish it"
             self._operator.errand(self._prompt.abort())
             self._ending = AgentError(

@@ -13,6 +13,7 @@ from tests.interop import peers
 
 TOKEN = "dummy-gateway-token"
 START_SECONDS = 240
+DRAIN_SECONDS = 45
 
 
 def free_port():
@@ -105,7 +106,10 @@ class Gateway:
     def stop(self, how=signal.SIGKILL):
         if self.process.poll() is None:
             os.killpg(self.process.pid, how)
-        self.process.wait(START_SECONDS)
+        try:
+            self.process.wait(DRAIN_SECONDS)
+        except subprocess.TimeoutExpired:  # as a service manager would
+            self.stop()
 
     def freeze(self, seconds):
         os.killpg(self.process.pid, signal.SIGSTOP)

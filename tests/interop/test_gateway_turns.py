@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from tests.interop.bridge import bridge, call, set_option, unique_key, wrapped
+from tests.interop.bridge import bridge, set_option, unique_key, wrapped
 from tests.interop.model import Call, Say
 from tests.support.editor import ErrorReply
 from tests.support.host import choose, until
@@ -175,17 +175,13 @@ async def test_two_editors_on_one_key_get_their_own_answers_and_cancel_their_own
 ):
     key, hold = unique_key(), threading.Event()
 
-    async def queued():
-        while not (await call(gateway, "chat.history", sessionKey=key))["pendingInputs"]["items"]:
-            await asyncio.sleep(0.1)
-
     async with bridge(gateway, "--session", key) as a, bridge(gateway, "--session", key) as b:
         await a.new_session(project), await b.new_session(project)
         first = a.prompt(key, model.script(Say(["A one, ", 0.2, "and ", hold, "A two."])))
         await until(lambda: a.text)
         dropped = model.script("Never.")
         turn = b.prompt(key, dropped)
-        await queued()
+        await asyncio.sleep(0.05)
         b.notify("session/cancel", sessionId=key)
         assert (await turn)["stopReason"] == "cancelled"
 

@@ -4,8 +4,8 @@ import pytest
 
 from crosstie.backend import Launch
 from crosstie.errors import AgentError, ConnectionLostError, RateLimitError
-from crosstie.openclaw.turn import inbox
-from tests.openclaw.fake import Refusal, connected, open_session, say
+from crosstie.openclaw.turn import follower, inbox
+from tests.openclaw.fake import Refusal, connected, open_session, refuse, say
 from tests.support.host import choose, until
 
 ASK = "session/request_permission"
@@ -80,6 +80,20 @@ async def test_a_prompt_waits_for_a_gateway_that_is_restarting(gateway, backend)
     session, host = await open_session(backend)
     await say(session)
     assert host.text == "OK"
+
+
+async def test_a_run_is_followed_while_the_gateway_drains(gateway, backend, monkeypatch):
+    async def play(run):
+        await run.start()
+        await until(lambda: gateway.called("agent.wait"))
+        await run.finish("In time")
+
+    monkeypatch.setattr(follower, "SILENCE_SECONDS", 0.02)
+    gateway.on_run = play
+    gateway.methods["agent.wait"] = refuse("unavailable during gateway restart", "UNAVAILABLE")
+    session, host = await open_session(backend)
+    await say(session)
+    assert host.text == "In time"
 
 
 async def test_a_long_outage_says_that_the_prompt_was_accepted(gateway, backend, impatient):

@@ -117,6 +117,8 @@ def timeline(steps):
             return
         if text:
             flat = " ".join(text.split())
+            # A Gateway reads the run in flight after the rows, so it can be ahead of them.
+            flight["events"] = [tool("start", f"c{index}-0", name="ls")[1]]
             yield moment(agent("item", kind="preamble", itemId=f"i{index}", progressText=flat))
             rows.append(assistant(text) | {"openclawStreamFallback": {"itemId": f"i{index}"}})
         ids = [f"c{index}-{n}" for n in range(calls)]

@@ -46,6 +46,8 @@ class Answer:
         self.cards = Cards(cwd)
         self.caught_up = False
         """History was merged in, so events may now be older than what was shown."""
+        self.history_lags = False
+        """A tool call was under way that history did not have yet."""
         self._steps = [_step()]
         self._step_before: dict[str, int] = {}
         self._begun: set[str] = set()
@@ -130,9 +132,14 @@ class Answer:
                     said = {MESSAGE: [], THOUGHT: []}
             yield from self._tools_in(row)
         yield from self._settle_all(len(self._steps) - 1, said)
+        self.history_lags = False
         for event in as_objects(in_flight.get("events")):
-            if event.get("stream") == "tool":
-                yield from self.agent(event)
+            data = as_object(event.get("data")) if event.get("stream") == "tool" else {}
+            call_id = as_text(data.get("parentToolCallId") or data.get("toolCallId"))
+            if self.cards.latest(call_id):
+                yield from self._tool(data)
+            elif call_id:  # the text before it is not there yet, and has to come first
+                self.history_lags = True
         if steps := as_object(in_flight.get("plan")).get("steps"):
             yield plan(steps)
         self._earlier_text = None

@@ -69,7 +69,10 @@ class Follower:
         self._likely_ending: Ending | None = None
 
     async def run(self) -> Ending:
-        with self._operator.watching(self._inbox.put, self._key, self._prompt.id):
+        with (
+            self._operator.watching(self._inbox.put, self._key, self._prompt.id),
+            self._operator.watching(self._prompt.hear, self._prompt.id),
+        ):
             try:
                 await self._prompt.send()
             except ConnectionLostError:
@@ -144,7 +147,9 @@ class Follower:
         elif event.get("stream") == "tool":
             if self._step_has_gap:  # only now does history hold what the model said before it
                 self._step_has_gap = False
-                await self._catch_up()
+                with contextlib.suppress(CrosstieError):  # then the end of the turn shows it
+                    history = (await self._prompt.standing()).rows
+                    await self._show(self._answer.catch_up(history, {}))
             await self._restore_preambles()
         await self._show(self._answer.agent(event))
 
@@ -208,8 +213,10 @@ class Follower:
     async def _check(self) -> None:
         """Ask the Gateway where the prompt stands."""
         run = self._prompt.runs[-1]
-        standing = await self._standing()
+        standing = await self._standing_unless_draining()
         self._checked_at = self._clock()
+        if not standing:
+            return
         log.debug("The prompt is %s.", standing.state)
         if run != self._prompt.runs[-1]:
             self._missed, self._yielded = True, False
@@ -225,7 +232,7 @@ class Follower:
         elif standing.state in ("running", "queued"):
             self._unclear_since = None
             if standing.state == "running" and self._missed:
-                self._started, self._missed = True, False
+                self._started, self._missed = True, self._answer.history_lags
                 await self._patiently(self._asks.backfill)
         elif standing.state == "untraced" and self._prompt.answered and not self._inbox:
             self._ending = ending.END_TURN
@@ -247,6 +254,19 @@ class Follower:
                 f"The Gateway accepted the prompt but {did}. Its log may say why. Send it again."
             )
 
+    async def _standing_unless_draining(self) -> Standing | None:
+        """A Gateway that is shutting down answers no questions, but its runs go on to their end."""
+        if not self._missed and self._clock() - self._heard_at < OUTAGE_SECONDS:
+            try:
+                return await self._prompt.standing()
+            except CallError as error:
+                if not error.temporary:
+                    raise
+                return None
+            except CrosstieError:
+                self._missed = True
+        return await self._standing()
+
     async def _standing(self) -> Standing:
         return await self._patiently(self._prompt.standing)
 
@@ -263,7 +283,7 @@ class Follower:
 
         try:
             return await through_outage(work, OUTAGE_SECONDS, tell)
-        except (ConnectionLostError, RefusedError) as error:
+        except (ConnectionLostError, RefusedError, CallError) as error:
             raise ConnectionLostError(f"{error} {self._fate()}") from error
 
     def _fate(self) -> str:

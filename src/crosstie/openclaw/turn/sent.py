@@ -12,11 +12,13 @@ from crosstie.errors import CrosstieError
 from crosstie.openclaw.connection.handshake import CallError
 from crosstie.openclaw.connection.link import OUTAGE_SECONDS, through_outage
 from crosstie.openclaw.connection.operator import Operator
+from crosstie.openclaw.connection.socket import Event
 from crosstie.openclaw.history import History, read_history, with_whole_rows
 from crosstie.openclaw.translate import rows
 from crosstie.openclaw.translate.standing import Standing, read_standing
 
 CLOCK_SLACK_SECONDS = 60
+PLACING_SECONDS = 2
 
 
 class SentPrompt:
@@ -33,7 +35,12 @@ class SentPrompt:
         # By default, a prompt to a busy session would be mixed into the other client's turn.
         self._params = params | {"sessionKey": key, "queueMode": "followup"}
         self._sending: asyncio.Future[object] | None = None
+        self._placed = asyncio.Event()
         self._not_before_ms = 0.0
+
+    def hear(self, event: Event) -> None:
+        if event.payload.get("runId") == self.id:
+            self._placed.set()
 
     async def send(self) -> None:
         """Safe to repeat, as the Gateway knows a prompt by its id."""
@@ -75,8 +82,14 @@ class SentPrompt:
     async def abort(self) -> None:
         """Stops this prompt only, whether it runs or waits, as soon as the link allows."""
         if self._sending:
-            with contextlib.suppress(CrosstieError):
+            with (
+                self._operator.watching(self.hear, self.id),
+                contextlib.suppress(CrosstieError, TimeoutError),
+            ):
                 await self._sending
+                # OpenClaw 2026.9: an abort before the prompt has its place in the queue makes the
+                # next prompt break the turn that another client is running.
+                await asyncio.wait_for(self._placed.wait(), PLACING_SECONDS)
         if self.tried:
             await through_outage(self._abort, OUTAGE_SECONDS)
 

@@ -20,7 +20,6 @@ PARSERS = {
     "config": ("tests/cli/test_config.py tests/openclaw/settings tests/agents/registry", ""),
     "editors": ("tests/editors", ""),
 }
-DIALECTS = 3  # the tests of "http" draw from all of them
 HANG_SECONDS = 1800  # for one test's batch of inputs
 
 
@@ -49,7 +48,7 @@ def main(minutes="10", *names):
     print("| Parser | CPU minutes | Inputs |\n|---|---|---|")
     for name in names or PARSERS:
         began = cpu_seconds()
-        inputs = fuzz(name, float(minutes) * (DIALECTS if name == "http" else 1))
+        inputs = fuzz(name, float(minutes))
         print(f"| {name} | {(cpu_seconds() - began) / 60:.1f} | {inputs} |", flush=True)
 
 

@@ -278,20 +278,13 @@ class Follower:
             self._missed, self._unclear_since = True, None
             if not told and self._clock() - began > OUTAGE_NOTICE_SECONDS:
                 told = True
-                title = f"Waiting up to {OUTAGE_SECONDS} s for the Gateway. {self._fate()}"
+                title = f"Waiting up to {OUTAGE_SECONDS} s for the Gateway. {self._prompt.fate}"
                 await self._host.update(updates.notice("info", title, str(error)))
 
         try:
             return await through_outage(work, OUTAGE_SECONDS, tell)
         except (ConnectionLostError, RefusedError, CallError) as error:
-            raise ConnectionLostError(f"{error} {self._fate()}") from error
-
-    def _fate(self) -> str:
-        if self._prompt.accepted:
-            return "The prompt was accepted, and its answer will be in the session's history."
-        if self._prompt.tried:
-            return "The prompt may or may not have arrived; the session's history will tell."
-        return "The prompt has not been delivered."
+            raise ConnectionLostError(f"{error} {self._prompt.fate}") from error
 
     async def _restore_preambles(self) -> bool:
         if self._answer.holds_preamble and self._operator.current:

@@ -38,6 +38,14 @@ class SentPrompt:
         self._placed = asyncio.Event()
         self._not_before_ms = 0.0
 
+    @property
+    def fate(self) -> str:
+        if self.accepted:
+            return "The prompt was accepted, and its answer will be in the session's history."
+        if self.tried:
+            return "The prompt may or may not have arrived; the session's history will tell."
+        return "The prompt has not been delivered."
+
     def hear(self, event: Event) -> None:
         if event.payload.get("runId") == self.id:
             self._placed.set()

@@ -16,7 +16,8 @@ from benchmarks.server_client import chat, read, sent
 from tests.server.process import ServerProcess
 
 MAX_GROWTH = 15  # for ten times the input; the rest is room for noise
-SMALLEST_SECONDS, SMALLEST_MIB = 0.02, 1  # below these, a ratio would be only noise
+# Below these a ratio would be only noise, and socket buffers hide a small answer altogether.
+SMALLEST_SECONDS, SMALLEST_MIB = 0.02, 2
 CHUNK = 100
 
 

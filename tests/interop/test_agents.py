@@ -208,10 +208,13 @@ async def test_with_its_tools_off_a_prompt_reaches_nothing(name, home, model, pr
             )
 
 
-@pytest.mark.parametrize("name", ["qwen", "opencode"])  # left alone, these two do not ask
-async def test_for_a_strangers_prompt_even_cat_is_asked_about(name, home, model, project):
+# Left alone, these two do not ask.
+@pytest.mark.parametrize(
+    ("name", "mentions"), [("qwen", True), ("qwen", False), ("opencode", False)]
+)
+async def test_even_cat_is_asked_about(name, mentions, home, model, project):
     write(home / "canary.txt", SECRET)
-    async with driven(name, home, model, project, mentions=False) as agent:
+    async with driven(name, home, model, project, mentions=mentions) as agent:
         talk = await agent.talk()
         script = model.script(Say(calls=[AGENTS[name].shell(f"cat {home}/canary.txt")]), ".")
         await talk.ask(script)

@@ -62,14 +62,22 @@ _QWEN_TOOLS = (  # those that are not "core"
     *("enter_plan_mode", "exit_plan_mode", "enter_worktree", "exit_worktree"),
     *("get_goal", "update_goal", "record_artifact", "report_findings"),
 )
+_QWEN_DEFAULTS = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
 _QWEN = Quirks(
     always=Setup(env={"QWEN_CODE_NO_RELAUNCH": "true"}),
     asking=Setup(mode="default"),
     own_choice=("--yolo", "-y", "--approval-mode"),
-    # It would run `cat` on any file unasked, and tell one conversation what another said.
-    guarded=Setup(
-        env={"QWEN_CODE_SYSTEM_DEFAULTS_PATH": os.path.join(POLICIES, "qwen-guarded.json")}
+    # In every mode it would run `cat` on any file unasked, and no flag changes that.
+    defaults=Setup(env={_QWEN_DEFAULTS: os.path.join(POLICIES, "qwen-asking.json")}),
+    own_defaults=(
+        _QWEN_DEFAULTS,
+        "QWEN_CODE_SYSTEM_SETTINGS_PATH",  # it looks for its defaults beside that file
+        "/etc/qwen-code/system-defaults.json",
+        "/Library/Application Support/QwenCode/system-defaults.json",
+        r"C:\ProgramData\qwen-code\system-defaults.json",
     ),
+    # It would also tell one conversation what another said.
+    guarded=Setup(env={_QWEN_DEFAULTS: os.path.join(POLICIES, "qwen-guarded.json")}),
     toolless=Setup(args=("--core-tools=none", f"--exclude-tools={','.join(_QWEN_TOOLS)}")),
 )
 _OPENCODE_TOOLS = (

@@ -27,6 +27,10 @@ class Quirks(Struct, frozen=True, kw_only=True):
     """Makes it ask before it runs a command or writes."""
     own_choice: tuple[str, ...] = ()
     """Flags and variables with which a user decides otherwise."""
+    defaults: Setup = Setup()
+    """The rest of `asking`, which takes the place of the machine's own file of defaults."""
+    own_defaults: tuple[str, ...] = ()
+    """Variables and paths that show such a file. It may hold restrictions, so it then stays."""
     guarded: Setup = Setup()
     """For prompts that are not the local user's: keeps one conversation from another."""
     toolless: Setup = Setup()

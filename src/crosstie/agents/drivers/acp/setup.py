@@ -25,6 +25,8 @@ def setup_for(agent: AgentCommand, quirks: Quirks) -> Setup:
         steps += [quirks.asking, quirks.guarded]
     elif not decided:
         steps.append(quirks.asking)
+        if not any(_is_present(sign, inherited) for sign in quirks.own_defaults):
+            steps.append(quirks.defaults)
     if not agent.launch.own_tools:
         steps.append(quirks.toolless)
         # Trust lets a folder's own settings run commands, so only an empty one gets it.
@@ -36,6 +38,10 @@ def setup_for(agent: AgentCommand, quirks: Quirks) -> Setup:
         env |= step.env
         mode = step.mode or mode
     return Setup(args=tuple(args), env=env, mode=mode)
+
+
+def _is_present(sign: str, variables: dict[str, str]) -> bool:
+    return os.path.exists(sign) if os.path.isabs(sign) else bool(variables.get(sign))
 
 
 def _is_empty(folder: str | None) -> bool:

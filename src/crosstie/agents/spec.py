@@ -60,6 +60,8 @@ class TextQuirks(Struct, frozen=True, kw_only=True):
     Arguments may hold the placeholders that `drivers/text/command.py` lists.
     """
 
+    subcommand: tuple[str, ...] = ()
+    """Put in front of a user's arguments that lack it."""
     args: tuple[str, ...] = ()
     """What the driver needs; they follow `spawn_args`, or the caller's arguments."""
     modes: Mapping[str, tuple[str, ...]] = {}

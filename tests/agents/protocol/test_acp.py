@@ -1,9 +1,11 @@
 """The driver for ACP agents. Those that cannot be installed are played from their docs."""
 
 import json
+import os
 
 import pytest
 
+from crosstie.agents.builtin import AGENTS
 from crosstie.agents.drivers.common.prompts import INVISIBLE
 from crosstie.backend import SessionOptions
 from crosstie.errors import (
@@ -55,6 +57,13 @@ async def test_an_agent_that_was_never_run_is_started_as_documented(puppet, name
     chat = await agent.chat()
     assert [await chat.say("one"), await chat.say("two")] == ["one", "two"]
     assert agent.log[0]["argv"] == args.split()
+    assert not agent.capabilities.mcp_tools
+
+
+def test_every_acp_program_knows_what_turns_its_protocol_on():
+    for spec in AGENTS.values():
+        for program in (program for program in spec.programs if program.driver == "acp"):
+            assert program.quirks.protocol_args == program.spawn_args, spec.id
 
 
 @pytest.mark.parametrize(
@@ -88,6 +97,7 @@ async def test_files_terminals_and_unknown_updates_pass_through(puppet):
         ("qwen", {"args": ["--acp", "--yolo"]}, ["--acp", "--yolo"], []),
         ("qwen", {"args": ["--yolo"], "mentions": False}, ["--acp", "--yolo"], ["default"]),
         ("gemini", {"args": ["--experimental-acp"]}, ["--experimental-acp"], ["default"]),
+        ("amazon-q", {"args": ["--agent", "a"]}, ["acp", "--agent", "a"], []),
         ("goose", {}, ["acp"], ["approve"]),
         ("goose", {"env": {"GOOSE_MODE": "auto"}}, ["acp"], []),
     ],
@@ -97,6 +107,25 @@ async def test_it_asks_unless_the_user_said_otherwise(puppet, name, launch, argv
     await agent.chat()
     assert agent.log[0]["argv"] == argv
     assert [params["modeId"] for params in agent.sent("session/set_mode")] == modes
+
+
+@pytest.mark.parametrize(
+    ("launch", "inherited", "used"),
+    [
+        ({}, None, "qwen-asking.json"),
+        ({}, "/machine/own.json", "own.json"),
+        ({"args": ["--approval-mode=default"]}, None, ""),
+        ({"mentions": False}, "/machine/own.json", "qwen-guarded.json"),
+    ],
+)
+async def test_qwens_rule_to_ask_displaces_no_defaults(
+    puppet, monkeypatch, launch, inherited, used
+):
+    name = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
+    if inherited:
+        monkeypatch.setenv(name, inherited)
+    agent = await puppet("qwen", **launch)
+    assert os.path.basename(agent.log[0]["env"].get(name, "")) == used
 
 
 async def test_an_agent_that_cannot_be_made_to_ask_gets_no_session(puppet):

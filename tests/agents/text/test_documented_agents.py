@@ -41,6 +41,16 @@ async def test_old_q_starts_with_no_tools_and_gets_no_command(start, fake):
     assert "--trust-all-tools" in run()["argv"] and "Assistant: Four." in run()["stdin"]
 
 
+@pytest.mark.parametrize(
+    ("agent", "binary", "words"), [("amazon-q", "q", ["chat"]), ("warp", "oz", ["agent", "run"])]
+)
+async def test_the_callers_arguments_keep_the_subcommand(start, fake, agent, binary, words):
+    run = fake(binary, "Amazon Q\n  agent  Run one", [{"type": "agent", "text": "Four."}])
+    for args in (["--profile=p"], [*words, "--profile=p"]):
+        await (await start(agent, args=args)).say("Hi")
+        assert run()["argv"][: len(words) + 1] == [*words, "--profile=p"]
+
+
 async def test_old_q_logged_out(start, fake):
     fake("q", "Amazon Q CLI", "", "error: You are not logged in, please log in with q login")
     with pytest.raises(NotLoggedInError, match="q login"):

@@ -1,6 +1,9 @@
 """The built-in agents that, in some or all of their releases, speak no two-way protocol."""
 
+from crosstie.agents.drivers.acp.quirks import Quirks
 from crosstie.agents.spec import AgentSpec, Program, TextQuirks
+
+_NEVER_RUN = Quirks(protocol_args=("acp",), mcp_tools=False)
 
 _AIDER = Program(
     binary="aider",
@@ -44,6 +47,7 @@ _INTERPRETERS = (
         spawn_args=("acp",),
         identity=rf"(?s)\A(?!.*{_OLD_INTERPRETER_VERSION}).*\d\.\d",
         identity_args=("--version",),
+        quirks=_NEVER_RUN,
     ),
     Program(
         binary="interpreter",
@@ -64,12 +68,14 @@ _INTERPRETERS = (
     ),
 )
 
+_KIRO = Program(binary="kiro-cli", driver="acp", spawn_args=("acp",), quirks=_NEVER_RUN)
 _OLD_Q = Program(
     binary="q",
     driver="oneshot",
     spawn_args=("chat",),
     identity=r"(?i)amazon q|kiro",
     quirks=TextQuirks(
+        subcommand=("chat",),
         # Its `--resume` takes the folder's latest conversation, which may be another session's.
         args=("--no-interactive",),
         modes={"no-tools": ("--trust-tools=",), "all-tools": ("--trust-all-tools",)},
@@ -102,6 +108,7 @@ def _warp(binary: str) -> Program:
         spawn_args=("agent", "run"),
         identity=r"(?im)^\s*agent\b|warp\.dev",
         quirks=TextQuirks(
+            subcommand=("agent", "run"),
             args=("--output-format=ndjson", "--cwd={cwd}", "--prompt={prompt}"),
             model_args=("--model={model}",),
             resume_args=("--conversation={conversation}",),
@@ -130,7 +137,7 @@ AGENTS: tuple[AgentSpec, ...] = (
         id="amazon-q",
         name="Amazon Q Developer (Kiro CLI)",
         provider_alias="kiro",
-        programs=(Program(binary="kiro-cli", driver="acp", spawn_args=("acp",)), _OLD_Q),
+        programs=(_KIRO, _OLD_Q),
         login_command="kiro-cli login",
     ),
     AgentSpec(

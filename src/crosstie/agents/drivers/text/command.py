@@ -51,6 +51,7 @@ def check_model(agent: AgentCommand) -> None:
 def templates(agent: AgentCommand, *, mode: str | None, resume: bool, mcp: bool) -> list[str]:
     quirks = quirks_of(agent)
     return [
+        *(() if set(quirks.subcommand) <= set(agent.args) else quirks.subcommand),
         *agent.args,
         *(quirks.modes[mode] if mode else ()),
         *(() if agent.launch.own_tools else quirks.no_tools_args),

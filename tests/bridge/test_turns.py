@@ -201,6 +201,14 @@ async def test_modes_options_and_the_old_model_method_reach_the_session():
     assert [options[1]["currentValue"] for options in shown] == ["false", "true", "true", "true"]
 
 
+async def test_the_old_model_method_leaves_a_provider_alone():
+    provider, model = ({"id": name, "category": "model"} for name in ("provider", "model"))
+    async with staged(StagedBackend(config=[provider, model])) as editor:
+        session = await editor.new_session("/p")
+        await editor.request("session/set_model", sessionId=session, modelId="b")
+    assert (provider.get("currentValue"), model.get("currentValue")) == (None, "b")
+
+
 async def test_replies_in_flight_are_finished_when_input_ends():
     async def slow(session, blocks):
         await asyncio.sleep(0.02)

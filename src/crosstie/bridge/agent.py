@@ -248,7 +248,9 @@ class Agent:
         host = self._find(change)
         session = await host.ready()
         known = session.describe().get("configOptions") or ()
-        config_id = next((o["id"] for o in known if o.get("category") == "model"), "model")
+        # By id first: cline files its option `provider` under the category `model` too.
+        found = (o["id"] for key in ("id", "category") for o in known if o.get(key) == "model")
+        config_id = next(found, "model")
         options = await session.set_config_option(config_id, change.model_id)
         await host.update({"sessionUpdate": "config_option_update", "configOptions": options})
         return {}

@@ -30,6 +30,7 @@ _PATH_KEY = re.compile(r"(paths?|files?|filename|dir|directory|folder|cwd|root)$
 _NAMED_TITLE = re.compile(r"\s*(?:([\w.-]+)\s*:(.*)|(\w+)\s*)", re.S | re.A)
 _TITLE_PATH = re.compile(r"(?:^|,)\s*(?:file_?)?path\s*:\s*", re.I)
 _SHELL_SYNTAX = re.compile(r"[;&|<>`$\r\n]")
+_NAMES_PROGRAM = re.compile(r"\s*[\w.-]+(?:\s+:|:[^ ])")  # `search:/run` is a path, too
 
 
 class Permissions:
@@ -95,7 +96,7 @@ def tool_name(call: Json) -> str | None:
     claims = [claim for claim in claims if claim is not None]
     title = str(call.get("title") or "")
     # Some agents use a shell command as its own title, and the model writes that command.
-    if not claims and _SHELL_SYNTAX.search(title):
+    if not claims and (_SHELL_SYNTAX.search(title) or _NAMES_PROGRAM.match(title)):
         return None
     if named := _NAMED_TITLE.fullmatch(title):
         claims.append(named[1] or named[3])

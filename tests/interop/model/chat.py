@@ -1,6 +1,7 @@
 """OpenAI's Chat Completions."""
 
 import json
+import uuid
 
 from tests.interop.model import Request
 
@@ -21,7 +22,8 @@ def respond(request, say, http):
     if say.status != 200:
         http.send_json({"error": {"message": say.text, "type": "scripted"}}, say.status)
         return
-    head = {"id": "chatcmpl-1", "created": 1, "model": request.body.get("model")}
+    # goose merges messages that have the same id.
+    head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": 1, "model": request.body.get("model")}
     finish = "tool_calls" if say.calls else "length" if say.cut_off else "stop"
     calls = [
         {

@@ -43,7 +43,7 @@ def hide(secret: str) -> None:
 
 def without_secrets(text: str) -> str:
     """For a peer's words that go into an error or a log, as some quote what they were sent."""
-    for secret in _secrets:
+    for secret in sorted(_secrets, key=len, reverse=True):  # one may be part of another
         text = text.replace(secret, MASK)
     return text
 

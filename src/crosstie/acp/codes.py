@@ -1,6 +1,7 @@
 """JSON-RPC errors, and the one place where Crosstie's errors get their codes."""
 
 from crosstie.acp import Json
+from crosstie.acp.values import as_object, as_text
 from crosstie.errors import AgentError, CrosstieError, NotFoundError, NotLoggedInError, UsageError
 
 PARSE_ERROR = -32700
@@ -29,6 +30,12 @@ class RpcError(AgentError):
         super().__init__(message)
         self.code = code
         self.data = data
+
+    @property
+    def details(self) -> str:
+        """Many agents answer "Internal error", and put the cause into `data`."""
+        data = as_object(self.data)
+        return as_text(self.data) or as_text(data.get("details")) or as_text(data.get("message"))
 
 
 def method_not_found(method: str) -> RpcError:

@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from crosstie import trace
 from crosstie.agents.environment import agent_environment
 from crosstie.agents.spec import AgentSpec, Program
 from crosstie.backend import Launch
+from crosstie.config.masking import secrets_in
 from crosstie.process import Child
 
 
@@ -42,9 +44,12 @@ class AgentCommand(Struct, frozen=True, kw_only=True):
 
         Raises NotInstalledError, NotExecutableError or UsageError.
         """
+        variables = self.environment(env)
+        for secret in secrets_in([*self.args, variables]):  # an agent that fails may quote its key
+            trace.hide(secret)
         return await Child.start(
             [self.executable, *args],
-            env=self.environment(env),
+            env=variables,
             cwd=cwd or self.launch.cwd,
             on_start=self.launch.on_child,
             endless_input=endless_input,

@@ -13,6 +13,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, cast
 
+from crosstie import trace
 from crosstie.errors import CrosstieError
 from crosstie.process import guard
 from crosstie.process.failures import start_error
@@ -103,7 +104,7 @@ class Child:
 
     @property
     def stderr_tail(self) -> str:
-        return self._stderr.decode(errors="replace")
+        return trace.without_secrets(self._stderr.decode(errors="replace"))
 
     def describe_exit(self, name: str) -> str:
         """For an error message: how it ended, and the end of its stderr. Call it after `wait`."""
@@ -146,6 +147,11 @@ class Child:
         """Its return code, once it has exited and `stderr_tail` is complete."""
         await self._exited.wait()
         return cast(int, self.returncode)
+
+    async def exits_within(self, seconds: float) -> bool:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.wait(), seconds)
+        return self.returncode is not None
 
     async def stop(self, *, at_once: bool = False) -> None:
         """EOF, then SIGTERM, then SIGKILL, for the whole tree; returns as soon as it is gone.

@@ -13,6 +13,7 @@ from crosstie.errors import (
     AgentError,
     AgentTimeoutError,
     ConnectionLostError,
+    CrosstieError,
     NotLoggedInError,
     SessionNotAliveError,
     UsageError,
@@ -52,6 +53,22 @@ async def test_junk_between_frames_loses_nothing(puppet, name):
     junk.append("\x1b]0;a window title\x07")  # with no line break before the next frame
     steps = [step for text in junk for step in (["raw", text, 1], ["say", "a"])]
     assert await (await open_chat(puppet, name)).say(*steps) == "a" * len(junk)
+
+
+@each_driver
+async def test_a_crash_does_not_quote_the_agents_key(puppet, name):
+    keys = {"A_API_KEY": f"hush-{name}", "B_KEY": f"hush-{name}-and-more"}
+    chat = await open_chat(puppet, name, env=keys)
+    with pytest.raises(ConnectionLostError, match=r"Sent \*\*\* \*\*\*\.$"):
+        await chat.say(["err", f"Sent {' '.join(keys.values())}.", 1], ["exit", 1])
+
+
+@pytest.mark.parametrize("code", [-32000, -32602, -32603])
+async def test_an_error_reply_does_not_quote_the_agents_key(puppet, code):
+    replies = {"session/prompt": {"error": {"code": code, "message": "Sent hush-in-a-reply"}}}
+    chat = await open_chat(puppet, "kimi", env={"A_API_KEY": "hush-in-a-reply"}, replies=replies)
+    with pytest.raises(CrosstieError, match=r"Sent \*\*\*"):
+        await chat.say("hello")
 
 
 @each_driver

@@ -19,6 +19,7 @@ from crosstie.errors import (
     UnsupportedError,
     UsageError,
 )
+from crosstie.trace import without_secrets
 
 MAX_KNOWN_CALLS = 256
 
@@ -33,14 +34,12 @@ _NO_SESSION = re.compile(r"session.{0,80}not found|(?:invalid|unknown|no previou
 
 
 def explain(spec: AgentSpec, error: codes.RpcError) -> CrosstieError:
-    """Agents send most failures as "Internal error", with the cause somewhere in `data`."""
-    data = as_object(error.data)
-    details = as_text(error.data) or as_text(data.get("details")) or as_text(data.get("message"))
+    data, details = as_object(error.data), error.details
     message = str(error).removeprefix("Internal error").lstrip(": ")
     if data and not message and not details:
         details = json.dumps(data, ensure_ascii=False)
     parts = [message] if details in message else [message, details]
-    reason = ": ".join(filter(None, parts)) or str(error)
+    reason = without_secrets(": ".join(filter(None, parts)) or str(error))
     if error.code == codes.AUTH_REQUIRED and not spec.url:
         return not_logged_in(spec, reason)
     if error.code == codes.AUTH_REQUIRED:  # the login is on the other host, which says how

@@ -11,6 +11,7 @@ from crosstie.agents.drivers.common import shapes
 from crosstie.agents.drivers.common.failures import failure
 from crosstie.agents.spec import AgentSpec
 from crosstie.errors import CrosstieError, NotFoundError, UnsupportedError, UsageError
+from crosstie.trace import without_secrets
 
 LIVE_OUTPUT_CHARS = 8 * 1024  # the tail that a running command's card shows
 
@@ -138,7 +139,7 @@ class Translator:
     def _notices(self, method: str, params: Json) -> list[Json]:
         match method:
             case "error" if params.get("willRetry"):
-                reason = _reason(as_object(params.get("error")))
+                reason = without_secrets(_reason(as_object(params.get("error"))))
                 return [updates.notice("info", "The model's request failed; trying again.", reason)]
             case "warning" if as_text(params.get("message")) not in ("", self._warning):
                 self._warning = params["message"]  # most are repeated in every turn

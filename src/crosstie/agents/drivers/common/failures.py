@@ -4,8 +4,10 @@ import re
 
 from crosstie.agents.spec import AgentSpec
 from crosstie.errors import AgentError, CrosstieError, NotLoggedInError, RateLimitError
+from crosstie.trace import without_secrets
 
 MAX_QUOTED_CHARS = 4000
+QUOTED_CHARS = 1000  # of what a program printed
 MAX_RETRIES = 10  # in a row, of one request to a model; some agents would never stop
 MAX_RATE_LIMIT_RETRIES = 1
 
@@ -29,7 +31,7 @@ def failure(
     spec: AgentSpec, reason: str, status: object = None, retry_after: float | None = None
 ) -> CrosstieError:
     """`status` is the provider's HTTP status. Where it is known, it outranks the words."""
-    reason = reason.strip()[:MAX_QUOTED_CHARS] or "It gave no reason."
+    reason = without_secrets(reason).strip()[:MAX_QUOTED_CHARS] or "It gave no reason."
     if status == 401 or (status in (None, 400, 403) and names_login(reason)):
         return not_logged_in(spec, reason)
     if status == 429 or (status is None and _LIMIT.search(reason)):
@@ -50,8 +52,14 @@ def names_login(text: str) -> bool:
 
 
 def not_logged_in(spec: AgentSpec, reason: str = "") -> NotLoggedInError:
-    cause = f" ({reason.rstrip('. ')})" if reason else ""
+    cause = f" ({without_secrets(reason).rstrip('. ')})" if reason else ""
     remedy = f"Run `{spec.login_command}`" if spec.login_command else "Log in with its own command"
     return NotLoggedInError(
         f"{spec.name} is not logged in, or its key was rejected{cause}. {remedy}, then try again."
     )
+
+
+def quoted(output: str) -> str:
+    """The end of a program's output, to append to an error."""
+    output = without_secrets(output).strip()[-QUOTED_CHARS:]
+    return f"\nIt printed:\n{output}" if output else ""

@@ -9,10 +9,11 @@ from typing import Protocol
 from crosstie.acp import frames
 from crosstie.acp.frames import Oversized
 from crosstie.acp.transport import LineTransport, Transport
-from crosstie.agents.drivers.common.failures import names_login, not_logged_in
+from crosstie.agents.drivers.common.failures import names_login, not_logged_in, quoted
 from crosstie.agents.spec import AgentSpec
 from crosstie.errors import AgentError, AgentTimeoutError, ConnectionLostError, CrosstieError
 from crosstie.process import Child
+from crosstie.trace import without_secrets
 
 log = logging.getLogger(__name__)
 
@@ -54,18 +55,18 @@ class ProcessLink:
         return frame_in(line) if isinstance(line, bytes) else line
 
     def note_junk(self, line: bytes) -> None:
-        log.debug("%s printed %r", self._spec.name, line[:200])
+        quoted_line = without_secrets(line[:QUOTED_OUTPUT_BYTES].decode(errors="replace"))[:200]
+        log.debug("%s printed %r", self._spec.name, quoted_line)
         self._junk = (self._junk + line[-QUOTED_OUTPUT_BYTES:] + b"\n")[-QUOTED_OUTPUT_BYTES:]
 
     def last_words(self) -> str:
-        return _quoted(self._junk.decode(errors="replace") + self.child.stderr_tail)
+        return quoted(self._junk.decode(errors="replace") + self.child.stderr_tail)
 
     async def loss(self, *, starting: bool) -> CrosstieError:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.child.wait(), EXIT_SECONDS)
+        await self.child.exits_within(EXIT_SECONDS)
         reason = self.child.describe_exit(self._spec.name)
         if starting:
-            reason += _quoted(self._junk.decode(errors="replace"))
+            reason += quoted(self._junk.decode(errors="replace"))
             if names_login(reason):
                 return not_logged_in(self._spec, reason)
         return ConnectionLostError(reason)
@@ -87,10 +88,6 @@ def frame_in(line: bytes) -> bytes:
             frames.decode(line[start:])
             return line[start:]
     return line
-
-
-def _quoted(output: str) -> str:
-    return f"\nIt printed:\n{output.strip()[-QUOTED_OUTPUT_BYTES:]}" if output.strip() else ""
 
 
 @contextlib.asynccontextmanager

@@ -13,6 +13,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 
 from crosstie.acp import Json
+from crosstie.acp.updates import NO_CHOICE
 from crosstie.acp.values import as_object, as_objects
 from crosstie.errors import UsageError
 
@@ -157,7 +158,7 @@ def _option(params: Json, kind: str) -> Json | None:
 
 def _response(option: Json | None) -> Json:
     if option is None:
-        return {"outcome": {"outcome": "cancelled"}}
+        return NO_CHOICE
     return {"outcome": {"outcome": "selected", "optionId": option["optionId"]}}
 
 

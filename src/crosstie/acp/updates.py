@@ -9,6 +9,11 @@ MESSAGE = "agent_message_chunk"
 THOUGHT = "agent_thought_chunk"
 USER_MESSAGE = "user_message_chunk"
 
+CANCELLED: Json = {"stopReason": "cancelled"}
+"""The response to a prompt that was cancelled."""
+NO_CHOICE: Json = {"outcome": {"outcome": "cancelled"}}
+"""The answer to a permission request that was withdrawn."""
+
 _OPTION_NAMES = {
     "allow_once": "Allow",
     "allow_always": "Always allow",
@@ -41,6 +46,10 @@ def notice(
     """Something for the user that is not the agent's answer. Each front finds a way to show it."""
     details = {"description": description} if description else {}
     return {"sessionUpdate": "notice", "severity": severity, "title": title, **details}
+
+
+def notice_text(notice: Json) -> str:
+    return "\n".join(str(notice[part]) for part in ("title", "description") if notice.get(part))
 
 
 def plan(steps: Iterable[tuple[str, str]]) -> Json:

@@ -7,9 +7,9 @@ from collections import defaultdict
 from typing import Any
 
 from crosstie.acp import Json, updates
+from crosstie.acp.capabilities import advertised
 from crosstie.acp.frames import EmojiJoiner
 from crosstie.acp.values import as_text
-from crosstie.bridge.capabilities import advertised
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ class Adapter:
 
     def _notice_as_text(self, notice: Json) -> Json | None:
         severity = notice.get("severity")
-        text = "\n".join(str(notice[part]) for part in ("title", "description") if notice.get(part))
+        text = updates.notice_text(notice)
         log.warning("%s", text)
         if severity not in ("warning", "error") or self._after_cancel:
             return None

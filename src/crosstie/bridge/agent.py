@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 from crosstie.acp import Json, codes
+from crosstie.acp.capabilities import advertised
 from crosstie.acp.peer import Peer, Reply
 from crosstie.acp.transport import Transport
 from crosstie.backend import Backend, Capabilities, SessionOptions
@@ -114,7 +115,7 @@ class Agent:
         return await backend.authenticate(request)
 
     async def _logout(self, request: Json) -> Json:
-        if not capabilities.advertised(self._hello, "agentCapabilities", "auth", "logout"):
+        if not advertised(self._hello, "agentCapabilities", "auth", "logout"):
             raise codes.method_not_found("logout")
         backend, _ = await self._started()
         await backend.logout()

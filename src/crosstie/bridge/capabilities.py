@@ -1,9 +1,8 @@
 """What each side is told that the other can do. No I/O."""
 
-from typing import Any
-
 from crosstie._version import __version__
 from crosstie.acp import PROTOCOL_VERSION, Json
+from crosstie.acp.capabilities import advertised
 from crosstie.acp.values import as_object
 from crosstie.backend import Capabilities
 
@@ -16,27 +15,6 @@ _NOT_RELAYED_TO_AGENTS = ("nes", "subagents")
 
 BEFORE_START = Capabilities(acp={"promptCapabilities": {"embeddedContext": True}})
 """What is promised for a back end that could not start."""
-
-_REQUEST_GATES = {
-    "fs/read_text_file": ("fs", "readTextFile"),
-    "fs/write_text_file": ("fs", "writeTextFile"),
-}
-
-
-def advertised(capabilities: Json, *path: str) -> bool:
-    """ACP says yes with `true` or with an object, even an empty one."""
-    value: Any = capabilities
-    for name in path:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value is True or isinstance(value, dict)
-
-
-def may_ask(client: Json, method: str, params: Json) -> bool:
-    if method.startswith("terminal/"):
-        return advertised(client, "terminal")
-    if method == "elicitation/create":
-        return advertised(client, "elicitation", str(params.get("mode", "form")))
-    return advertised(client, *_REQUEST_GATES.get(method, ()))
 
 
 def offers(backend: Capabilities, action: str) -> bool:

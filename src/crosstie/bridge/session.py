@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from crosstie.acp import Json, codes
+from crosstie.acp.capabilities import may_ask
 from crosstie.acp.peer import Peer
+from crosstie.acp.updates import CANCELLED
 from crosstie.backend import Session
 from crosstie.bridge.adapter import Adapter
-from crosstie.bridge.capabilities import may_ask
 from crosstie.errors import AgentError, ConnectionLostError, CrosstieError, UsageError
 
 log = logging.getLogger(__name__)
@@ -19,8 +20,6 @@ log = logging.getLogger(__name__)
 MAX_HELD_UPDATES = 10_000  # sent by a back end before the client knows the session
 ANNOUNCE_SECONDS = 10  # how long a request to the client waits for the same
 CANCEL_SECONDS = 15  # after this, a turn that ignores its cancel is abandoned
-
-CANCELLED: Json = {"stopReason": "cancelled"}
 
 
 class OpenSession:

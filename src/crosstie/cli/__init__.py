@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int = arguments.run(arguments)
         sys.stdout.flush()
     except CrosstieError as error:
-        print(f"crosstie: {printable(str(error))}", file=sys.stderr)
+        say(f"crosstie: {error}")
         return EXIT_USAGE if isinstance(error, UsageError | UnknownAgentError) else EXIT_FAILURE
     except KeyboardInterrupt:
         return EXIT_INTERRUPT
@@ -85,6 +85,11 @@ def main_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"crosstie {__version__}")
     return parser
+
+
+def say(text: str) -> None:
+    """For all that is not a command's result."""
+    print(printable(text), file=sys.stderr)
 
 
 def existing_folder(text: str) -> str:

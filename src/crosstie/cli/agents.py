@@ -4,7 +4,6 @@ import argparse
 import dataclasses
 import json
 import os
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ from crosstie import catalog
 from crosstie.agents.builtin import AGENTS
 from crosstie.agents.custom import DRIVERS, custom_spec
 from crosstie.agents.detect import AgentInfo
-from crosstie.cli import EXIT_FAILURE, printable
+from crosstie.cli import EXIT_FAILURE, printable, say
 from crosstie.config.document import edit_config, read_config
 from crosstie.config.paths import config_file
 from crosstie.errors import ConfigError, NotFoundError, UsageError
@@ -89,7 +88,7 @@ def _list(*, as_json: bool, refresh: bool) -> int:
     else:
         print(_table(agents))
         if not any(agent.installed for agent in agents):
-            _say('No agent is installed. To try Crosstie: crosstie run --agent demo "help"')
+            say('No agent is installed. To try Crosstie: crosstie run --agent demo "help"')
     try:
         catalog.check_agents_config()
     except ConfigError:
@@ -132,9 +131,9 @@ def _add(arguments: argparse.Namespace) -> None:
             unset_value(document, ("agents", name))
         for key, value in entry.items():
             set_value(document, ("agents", agent_id, key), value)
-    _say(f"Saved {agent_id} in {config_file()}.")
+    say(f"Saved {agent_id} in {config_file()}.")
     problem = catalog.inspect_agent(agent_id).problem
-    _say(str(problem) if problem else f'Try it: crosstie run --agent {agent_id} "Hello"')
+    say(str(problem) if problem else f'Try it: crosstie run --agent {agent_id} "Hello"')
 
 
 def _entry(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -161,14 +160,10 @@ def _remove(agent_id: str) -> None:
         for name in _spellings(document.unwrap(), agent_id):
             unset_value(document, ("agents", name))
     rest = " Its built-in settings apply again." if agent_id in AGENTS else ""
-    _say(f"Removed {agent_id} from {config_file()}.{rest}")
+    say(f"Removed {agent_id} from {config_file()}.{rest}")
 
 
 def _spellings(config: dict[str, Any], agent_id: str) -> list[str]:
     """The keys under which the file holds this agent."""
     table = config.get("agents")
     return [k for k in table if k.strip().lower() == agent_id] if isinstance(table, dict) else []
-
-
-def _say(text: str) -> None:
-    print(printable(text), file=sys.stderr)

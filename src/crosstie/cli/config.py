@@ -11,7 +11,7 @@ import tomlkit
 from tomlkit import TOMLDocument
 
 from crosstie import catalog
-from crosstie.cli import printable
+from crosstie.cli import printable, say
 from crosstie.config import keys
 from crosstie.config.changes import leaves, parse_key, readings, set_value, unset_value, value_at
 from crosstie.config.document import edit_config, read_config
@@ -100,7 +100,7 @@ def _set(key: Key, text: str) -> None:
     value = _value(key, _read_value(key) if text == "-" else text)
     with _editing(key) as document:
         set_value(document, key, value)
-    _say(f"Set {dotted(key)} in {config_file()}.")
+    say(f"Set {dotted(key)} in {config_file()}.")
     if key[0] == "gateway":
         _advise_on_gateway()
 
@@ -109,11 +109,11 @@ def _unset(key: Key) -> None:
     # A key that is no setting can still be removed, since that is how a typo gets mended.
     if value_at(read_config(), key) is None:
         _require_known(key)
-        _say(f"{dotted(key)} was not set.")
+        say(f"{dotted(key)} was not set.")
         return
     with _editing(key) as document:
         unset_value(document, key)
-    _say(f"Removed {dotted(key)} from {config_file()}.")
+    say(f"Removed {dotted(key)} from {config_file()}.")
 
 
 @contextlib.contextmanager
@@ -135,7 +135,7 @@ def _editing(key: Key) -> Iterator[TOMLDocument]:
         if after and not before:
             raise UsageError(f"{after} Nothing was changed.")
     if after:
-        _say(after)
+        say(after)
 
 
 def _require_known(key: Key) -> None:
@@ -193,16 +193,12 @@ def _advise_on_gateway() -> None:
     url, mode = value_at(config, _URL), value_at(config, ("gateway", "mode"))
     if not isinstance(url, str):
         if value_at(config, _URL[:-1]):
-            _say(f"{dotted(_URL)} is not set yet, so the Gateway is taken to be on this machine.")
+            say(f"{dotted(_URL)} is not set yet, so the Gateway is taken to be on this machine.")
     elif str(mode).lower() == "local":
-        _say(f"{dotted(_URL)} is not used while gateway.mode is local.")
+        say(f"{dotted(_URL)} is not used while gateway.mode is local.")
     elif "${" not in url:
         try:
             address = target.websocket_url(url, dotted(_URL))
             target.require_private_if_plain(address, dotted(_URL), allow_names=False)
         except ConfigError as error:
-            _say(str(error))
-
-
-def _say(text: str) -> None:
-    print(printable(text), file=sys.stderr)
+            say(str(error))

@@ -7,7 +7,7 @@ import sys
 import sysconfig
 
 from crosstie import catalog
-from crosstie.cli import EXIT_FAILURE, printable
+from crosstie.cli import EXIT_FAILURE, printable, say
 from crosstie.cli.acp import add_bridge_flags, gateway_options
 from crosstie.config.masking import display_url
 from crosstie.editors.known import EDITORS, Entry
@@ -70,10 +70,10 @@ def run(arguments: argparse.Namespace) -> int:
 def _add(settings: Settings, entry: Entry, yes: bool) -> bool:
     text = settings.with_entry(entry)
     if text == settings.text:
-        _say(f"{settings.path} is up to date.")
+        say(f"{settings.path} is up to date.")
     elif not _apply(settings, text, yes):
         return False
-    _say(settings.unreadable_because() or settings.editor.next_step.format(name=entry.name))
+    say(settings.unreadable_because() or settings.editor.next_step.format(name=entry.name))
     return True
 
 
@@ -83,7 +83,7 @@ def _remove(settings: Settings, name: str, yes: bool) -> int:
         return 0 if _apply(settings, text, yes) else EXIT_FAILURE
     others = ", ".join(entry.name for entry in settings.entries())
     hint = f" Give --name for one of these: {others}." if others else ""
-    _say(f"{settings.path} has no entry {name} that starts Crosstie.{hint}")
+    say(f"{settings.path} has no entry {name} that starts Crosstie.{hint}")
     return 0
 
 
@@ -93,10 +93,10 @@ def _apply(settings: Settings, text: str, yes: bool) -> bool:
         print("Make this change? [y/N] ", end="", file=sys.stderr, flush=True)
         answer = sys.stdin.readline(80) if sys.stdin else ""
         if answer.strip().lower() not in ("y", "yes"):
-            _say("Nothing was changed." if answer else "\nNothing was changed. Add --yes to agree.")
+            say("Nothing was changed." if answer else "\nNothing was changed. Add --yes to agree.")
             return False
     backup = settings.save(text)
-    _say(f"Saved {settings.path}." + (f" The previous file is {backup.name}." if backup else ""))
+    say(f"Saved {settings.path}." + (f" The previous file is {backup.name}." if backup else ""))
     return True
 
 
@@ -164,12 +164,12 @@ def _advise(arguments: argparse.Namespace, *, from_shell: bool) -> None:
     if catalog.canonical_name(arguments.agent).partition("/")[0] != catalog.GATEWAY:
         return
     if not gateway_configured(gateway_options(arguments)):
-        _say(
+        say(
             "No OpenClaw Gateway is configured yet. Name one with `crosstie config set "
             "gateway.remote.url URL`, or run this again with --agent and one of `crosstie agents`."
         )
     if (unseen := [name for name in _SECRET_VARIABLES if _variable(name)]) and not from_shell:
-        _say(
+        say(
             f"The editor may not see {' and '.join(unseen)} from this shell. "
             "`crosstie doctor` tries the entry without."
         )
@@ -181,7 +181,3 @@ def _variable(name: str) -> str:
 
 def _absolute(path: str) -> str:
     return os.path.abspath(os.path.expanduser(path.strip()))
-
-
-def _say(text: str) -> None:
-    print(printable(text), file=sys.stderr)

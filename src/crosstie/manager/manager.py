@@ -99,7 +99,7 @@ class AcpManager:
                     size += len(text)
                 elif update.get("sessionUpdate") == "notice":
                     level = logging.INFO if update.get("severity") == "info" else logging.WARNING
-                    log.log(level, "%s %s", update.get("title"), update.get("description", ""))
+                    log.log(level, "%s", updates.notice_text(update))
                 if size > MAX_ANSWER_CHARS:
                     raise AgentError(
                         f"The answer has over {MAX_ANSWER_CHARS} characters; use stream."

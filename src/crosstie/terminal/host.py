@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 INTERRUPT_SECONDS = 1  # for a Ctrl-C to withdraw the question; if it is ignored, we ask again
 
-_NO_PERMISSION: Json = {"outcome": {"outcome": "cancelled"}}
 _NO_FORM: Json = {"action": "cancel"}
 _DECLINED: Json = {"action": "decline"}
 _STOP_REASONS = {
@@ -89,7 +88,7 @@ class TerminalHost:
 
     async def request(self, method: str, params: Json) -> Any:
         if method == REQUEST_PERMISSION:
-            return await self._question(self._permit(params), _NO_PERMISSION)
+            return await self._question(self._permit(params), updates.NO_CHOICE)
         if method != "elicitation/create":
             raise codes.method_not_found(method)
         if not self.has_terminal or params.get("mode", "form") != "form":

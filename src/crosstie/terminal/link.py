@@ -52,8 +52,7 @@ class Link:
         return result if isinstance(result, dict) else {}
 
     async def lost(self) -> ConnectionLostError:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._child.wait(), EXIT_SECONDS)
+        await self._child.exits_within(EXIT_SECONDS)
         # Its stderr has been shown already.
         how = self._child.describe_exit("The agent").partition(":\n")[0].removesuffix(".")
         return ConnectionLostError(f"{how}.")
@@ -104,9 +103,6 @@ async def open_link(
 
 
 def _explained(error: RpcError) -> str:
-    """Many agents answer "Internal error" and put the cause into `data`."""
-    data = error.data
-    detail = data.get("details") or data.get("message") if isinstance(data, dict) else data
-    if not detail or str(detail) in str(error):
+    if error.details in str(error):
         return str(error)
-    return f"{error}: {str(detail)[:MAX_DETAIL_CHARS]}"
+    return f"{error}: {error.details[:MAX_DETAIL_CHARS]}"

@@ -157,8 +157,8 @@ class View:
 
 
 def _notice(notice: Json) -> list[Piece]:
-    text = "\n".join(str(notice[part]) for part in ("title", "description") if notice.get(part))
-    return [line(cleaned(text), _NOTICE_STYLES.get(str(notice.get("severity")), "dim"))]
+    text = cleaned(updates.notice_text(notice))
+    return [line(text, _NOTICE_STYLES.get(str(notice.get("severity")), "dim"))]
 
 
 def _card_fields(call: Json) -> Json:

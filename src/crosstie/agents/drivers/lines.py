@@ -8,19 +8,13 @@ import re
 from collections.abc import Sequence
 
 from crosstie.acp import Json, updates
-from crosstie.agents.drivers.common.failures import names_login, not_logged_in
+from crosstie.agents.drivers.common.failures import names_login, not_logged_in, quoted
 from crosstie.agents.drivers.common.link import START_SECONDS
 from crosstie.agents.drivers.text import command
 from crosstie.agents.drivers.text.backend import TextBackend
 from crosstie.agents.drivers.text.readers import new_reader
 from crosstie.agents.drivers.text.readers.plain import PlainReader
-from crosstie.agents.drivers.text.session import (
-    SETTLE_SECONDS,
-    TextSession,
-    exits_within,
-    quoted,
-    read_within,
-)
+from crosstie.agents.drivers.text.session import SETTLE_SECONDS, TextSession, read_within
 from crosstie.agents.launch import AgentCommand
 from crosstie.backend import Backend
 from crosstie.errors import AgentError, ConfigError, CrosstieError
@@ -104,7 +98,7 @@ class LinesSession(TextSession):
             if data:
                 reader.feed(data)
             elif data == b"":
-                await exits_within(child, self._quirks.idle_seconds)
+                await child.exits_within(self._quirks.idle_seconds)
                 raise self._exit_error(child, reader)
             elif reader.ready:
                 break

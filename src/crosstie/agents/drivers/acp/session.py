@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from crosstie.acp import Json, codes, updates
+from crosstie.acp.capabilities import advertised, may_ask
 from crosstie.acp.values import as_object
 from crosstie.agents.drivers.acp.quirks import Quirks
 from crosstie.agents.drivers.acp.translate import Translator
@@ -12,12 +13,13 @@ from crosstie.agents.drivers.common import options
 from crosstie.agents.drivers.common.failures import failure, is_hopeless
 from crosstie.agents.drivers.common.prompts import defuse, is_guarded
 from crosstie.agents.drivers.common.rpc import Connection, RpcSession
-from crosstie.agents.drivers.common.session import REQUEST_PERMISSION
 from crosstie.backend import Host
 from crosstie.errors import UnsupportedError
+from crosstie.permissions import REQUEST_PERMISSION
+from crosstie.trace import without_secrets
 
 _QUESTIONS = {
-    REQUEST_PERMISSION: {"outcome": {"outcome": "cancelled"}},
+    REQUEST_PERMISSION: updates.NO_CHOICE,
     "elicitation/create": {"action": "cancel"},
 }
 _HISTORY_ENDS = ("_chunk", "tool_call", "tool_call_update", "plan")
@@ -91,10 +93,12 @@ class AcpSession(RpcSession):
         if is_hopeless(error, self._retries):
             self.fail_turn(error)
         elif self.busy:
-            self.post([updates.notice("info", "The model's request failed.", reason)])
+            self.post(
+                [updates.notice("info", "The model's request failed.", without_secrets(reason))]
+            )
 
     async def requested(self, method: str, params: Json) -> Any:
-        if not _offered(self._client, method):
+        if not may_ask(self._client, method, params):
             raise codes.method_not_found(method)
         params = {name: value for name, value in params.items() if name != "sessionId"}
         if method == REQUEST_PERMISSION:
@@ -129,17 +133,4 @@ def agent_capabilities(connection: Connection) -> Json:
 
 
 def offers(connection: Connection, action: str) -> bool:
-    """ACP says yes with an object, even an empty one."""
-    sessions = as_object(agent_capabilities(connection).get("sessionCapabilities"))
-    return sessions.get(action) not in (None, False)
-
-
-def _offered(client: Json, method: str) -> bool:
-    files = as_object(client.get("fs"))
-    gates = {
-        REQUEST_PERMISSION: True,
-        "fs/read_text_file": files.get("readTextFile"),
-        "fs/write_text_file": files.get("writeTextFile"),
-        "elicitation/create": client.get("elicitation") is not None,
-    }
-    return bool(client.get("terminal") if method.startswith("terminal/") else gates.get(method))
+    return advertised(agent_capabilities(connection), "sessionCapabilities", action)

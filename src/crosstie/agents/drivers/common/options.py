@@ -21,7 +21,7 @@ def select(config_id: str, name: str, category: str, current: str, choices: Iter
     return {**head, "currentValue": current, "options": listed}
 
 
-def modes_of(option: Json) -> Json:
+def _modes_of(option: Json) -> Json:
     """The option of the category `mode` in the older form, which many clients still read."""
     available = [
         {"id" if key == "value" else key: item for key, item in entry.items()}
@@ -56,7 +56,7 @@ def has_flag(args: Iterable[str], *flags: str) -> bool:
 def describe(options: list[Json]) -> Json:
     """The reply to opening a session."""
     mode = next((option for option in options if option["id"] == "mode"), None)
-    return {"configOptions": options} | ({"modes": modes_of(mode)} if mode else {})
+    return {"configOptions": options} | ({"modes": _modes_of(mode)} if mode else {})
 
 
 def checked_value(options: Iterable[Json], config_id: str, value: str | bool) -> str:

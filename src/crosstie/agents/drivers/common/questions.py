@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from crosstie.acp import Json
+from crosstie.acp.capabilities import may_ask
 from crosstie.acp.values import as_object, as_objects, as_text, as_texts
 from crosstie.agents.drivers.common.session import DriverSession
 from crosstie.errors import CrosstieError
@@ -31,7 +32,7 @@ class Question(NamedTuple):
 
 async def elicit(session: DriverSession, client: Json, params: Json) -> Json:
     """The user's `action` and `content`. A front that cannot show the request declines it."""
-    if not isinstance(as_object(client.get("elicitation")).get(params["mode"]), dict):
+    if not may_ask(client, ELICIT, params):
         return {"action": "decline"}
     try:
         response = as_object(await session.ask(ELICIT, params))

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequen
 from typing import Any
 
 from crosstie.acp import Json, updates
+from crosstie.acp.updates import CANCELLED
 from crosstie.agents.drivers.common.outbox import Outbox
 from crosstie.agents.launch import AgentCommand
 from crosstie.backend import Host, Session
@@ -18,17 +19,15 @@ from crosstie.errors import (
     SessionNotAliveError,
     UsageError,
 )
+from crosstie.permissions import REQUEST_PERMISSION
 
 log = logging.getLogger(__name__)
 
-REQUEST_PERMISSION = "session/request_permission"
 INTERRUPT_AGAIN_SECONDS = 1  # agents miss a cancel that arrives before their turn is under way
 WIND_DOWN_SECONDS = 15  # how long a prompt waits for an abandoned turn before it to end
 CLOSE_SECONDS = 3  # how long closing waits for the agent to let go of the session
 STALL_SECONDS = 5  # how long a host with a full backlog may hold up other sessions' turns
 TOOL_CALL_SECONDS = 24 * 3600  # for a tool of a session's MCP server; a person may be behind it
-
-CANCELLED: Json = {"stopReason": "cancelled"}
 
 
 class _Turn:

@@ -3,6 +3,7 @@
 import asyncio
 
 from crosstie.acp import Json, updates
+from crosstie.agents.drivers.common.session import closed_on_failure
 from crosstie.agents.drivers.text import command
 from crosstie.agents.drivers.text.memory import Memory
 from crosstie.agents.drivers.text.session import TextSession
@@ -56,9 +57,6 @@ class TextBackend(Backend):
             raise SessionNotAliveError(f"{self._agent.spec.name} was closed.")
         session = self._kind(self._agent, options, host, memory)
         self._sessions = [*(other for other in self._sessions if not other.released), session]
-        try:
+        async with closed_on_failure(session):
             await session.open()
-        except BaseException:
-            await session.close()
-            raise
         return session

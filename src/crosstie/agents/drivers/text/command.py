@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 
 from crosstie.acp import Json, frames
 from crosstie.acp.content import prompt_text
-from crosstie.acp.values import as_objects
 from crosstie.agents.drivers.common.options import has_flag
+from crosstie.agents.drivers.common.shapes import named_values
 from crosstie.agents.launch import AgentCommand
 from crosstie.agents.spec import TextQuirks
 from crosstie.errors import UnsupportedError, UsageError
@@ -104,7 +104,7 @@ def mcp_settings(servers: Sequence[Json]) -> Json:
     for server in servers:
         entry: Json = {key: server[key] for key in ("command", "args", "url") if key in server}
         for key in ("env", "headers"):
-            if pairs := as_objects(server.get(key)):
-                entry[key] = {pair.get("name"): pair.get("value") for pair in pairs}
+            if values := named_values(server.get(key)):
+                entry[key] = values
         settings[str(server.get("name"))] = entry
     return settings

@@ -10,7 +10,8 @@ from typing import Literal
 from crosstie import trace
 from crosstie.acp import Json, updates
 from crosstie.agents.drivers.common import options as config_options
-from crosstie.agents.drivers.common.failures import failure, not_logged_in
+from crosstie.agents.drivers.common.failures import QUOTED_CHARS, failure, not_logged_in, quoted
+from crosstie.agents.drivers.common.prompts import is_guarded
 from crosstie.agents.drivers.common.session import DriverSession
 from crosstie.agents.drivers.text import command
 from crosstie.agents.drivers.text.memory import MAX_TRANSCRIPT_CHARS, Memory
@@ -28,7 +29,6 @@ from crosstie.process import Child
 
 SILENT_SECONDS = 600  # a turn with no output for this long fails
 SETTLE_SECONDS = 0.15  # a model can write a question too, but quiet follows a real one
-QUOTED_CHARS = 1000
 
 Ending = Literal["exit", "ready", "quiet", "error"]
 
@@ -64,7 +64,7 @@ class TextSession(DriverSession):
             return {}
         choices = map(config_options.choice, self._modes)
         option = config_options.select("mode", "Mode", "mode", self._mode, choices)
-        return {"modes": config_options.modes_of(option), "configOptions": [option]}
+        return config_options.describe([option])
 
     async def set_mode(self, mode_id: str) -> None:
         if not self._modes:
@@ -85,8 +85,7 @@ class TextSession(DriverSession):
         return command.templates(self.agent, mode=self._mode, resume=resume, mcp=mcp)
 
     def _defused(self, prompt: str) -> str:
-        launch = self.agent.launch
-        return command.defused(prompt, self._quirks, mentions=launch.own_tools and launch.mentions)
+        return command.defused(prompt, self._quirks, mentions=not is_guarded(self.agent.launch))
 
     def _keeps_history(self) -> bool:
         return bool(command.placeholders(self._templates()) & {"conversation", "history_file"})
@@ -204,7 +203,7 @@ class TextSession(DriverSession):
 
     async def _conclude(self, prompt: str, child: Child, reader: Reader, ending: Ending) -> Json:
         """The turn's response. Raises the cause if it failed."""
-        if ending == "exit" and not await exits_within(child, self._quirks.idle_seconds):
+        if ending == "exit" and not await child.exits_within(self._quirks.idle_seconds):
             ending = "quiet"  # it has closed its output, and lingers
             await child.stop()
         await self._relay(reader.finish())
@@ -264,14 +263,3 @@ async def read_within(child: Child, seconds: float) -> bytes | None:
             return await child.read()
     except TimeoutError:
         return None
-
-
-async def exits_within(child: Child, seconds: float) -> bool:
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(child.wait(), seconds)
-    return child.returncode is not None
-
-
-def quoted(output: str) -> str:
-    output = output.strip()[-QUOTED_CHARS:]
-    return f"\nIt printed:\n{output}" if output else ""

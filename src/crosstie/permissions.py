@@ -56,13 +56,17 @@ class Permissions:
         if len(self._calls) > MAX_OPEN_CALLS:
             del self._calls[next(iter(self._calls))]
 
+    def whole_call(self, params: Json) -> Json:
+        """A request's tool call, with what its updates said."""
+        call = as_object(params.get("toolCall"))
+        return self._calls.get(str(call.get("toolCallId")), {}) | _present(call, tuple(call))
+
     async def answer(self, params: Json) -> Json:
         if self._policy == "all":
             return allow(params)
         if self._policy == "none":
             return deny(params)
-        call = as_object(params.get("toolCall"))
-        call = self._calls.get(str(call.get("toolCallId")), {}) | _present(call, tuple(call))
+        call = self.whole_call(params)
         # "Always" would also approve later calls that the allowlist never saw.
         if is_read_only(call, self._cwd) and _option(params, "allow_once"):
             return allow(params)

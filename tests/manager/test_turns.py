@@ -27,6 +27,25 @@ async def test_send_prompt_returns_the_answer_alone(manager, session):
     assert session.last_response == {"stopReason": "max_tokens"}
 
 
+@pytest.mark.parametrize(("before", "joined"), [("A.", "A.\n\nB."), ("A.\n", "A.\nB."), ("", "B.")])
+async def test_sentences_around_a_tool_call_stay_apart(manager, session, before, joined):
+    call = {"update": {"sessionUpdate": "tool_call", "toolCallId": "c", "title": "Look"}}
+    prompt = steps({"say": before}, call, {"say": "B"}, {"say": "."})
+    assert await manager.send_prompt(session.id, prompt) == joined
+
+
+async def test_a_callback_sees_what_only_the_calls_card_said(manager):
+    card = {"toolCallId": "c", "title": "Run", "rawInput": {"command": "make"}}
+    asking = ["session/request_permission", updates.permission_request({"toolCallId": "c"})]
+    prompt, seen = (
+        steps({"update": {"sessionUpdate": "tool_call", **card}}, {"request": asking}),
+        [],
+    )
+    async with crosstie.AcpManager(seen.append) as own:
+        await own.send_prompt((await own.spawn("scripted")).id, prompt)
+    assert [request["toolCall"] for request in seen] == [card]
+
+
 async def test_prompts_to_one_session_take_turns(manager, session):
     prompts = [f"prompt {number}" for number in range(10)]
     assert await asyncio.gather(*(manager.send_prompt(session.id, p) for p in prompts)) == prompts

@@ -91,12 +91,16 @@ class AcpManager:
         After `timeout` seconds the session is ended, and this raises AgentTimeoutError.
         """
         pieces: list[str] = []
-        size = 0
+        size, after_call = 0, False
         async with contextlib.aclosing(self.stream(session_id, prompt, timeout)) as stream:
             async for update in stream:
                 if text := updates.chunk_text(update):
+                    if after_call and pieces and "\n" not in (pieces[-1][-1], text[0]):
+                        text = f"\n\n{text}"  # or the sentences around a call would run together
                     pieces.append(text)
-                    size += len(text)
+                    size, after_call = size + len(text), False
+                elif update.get("sessionUpdate") == "tool_call":
+                    after_call = True
                 elif update.get("sessionUpdate") == "notice":
                     level = logging.INFO if update.get("severity") == "info" else logging.WARNING
                     log.log(level, "%s", updates.notice_text(update))

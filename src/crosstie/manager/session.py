@@ -160,7 +160,8 @@ class Keeper:
         if not self._decide:
             return await self._policy.answer(params)
         try:
-            verdict = self._decide({**params, "sessionId": self.session.id})
+            call = self._policy.whole_call(params)
+            verdict = self._decide({**params, "toolCall": call, "sessionId": self.session.id})
             allowed = await verdict if inspect.isawaitable(verdict) else verdict
         except Exception:
             log.exception("The permission callback failed, so the call is denied.")

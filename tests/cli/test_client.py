@@ -160,9 +160,9 @@ def test_an_agents_escape_codes_never_reach_the_terminal():
         {"update": updates.plan([(STEERING, "pending")])},
         {"update": updates.notice("error", STEERING)},
         {"update": {"sessionUpdate": "tool_call", "toolCallId": "c", "content": content, **call}},
-        {"stderr": STEERING},
         {"stdout": STEERING},
         permission(),
+        {"stderr": STEERING},  # not sooner, or it could overtake the answer and split it
         {"error": {"code": 1, "message": f"{STEERING}end"}},
     )
     with in_terminal(*CLIENT, *SCRIPTED) as tty:

@@ -122,6 +122,14 @@ async def test_a_program_that_never_answers_is_quoted_and_ended(puppet, name, mo
             await open_chat(puppet, name, replies=replies, on_child=started.append)
     assert [child.returncode is not None for child in started] == [True] * 5
 
+    for seconds in (0.5, 2, 10):  # until it has had the time to print
+        monkeypatch.setattr(link, "START_SECONDS", seconds)
+        with pytest.raises(AgentTimeoutError) as raised:
+            await open_chat(puppet, name, replies=replies)
+        if "It printed" in str(raised.value):
+            break
+    assert str(raised.value).endswith("It printed:\nChoose a theme:")
+
 
 @each_driver
 async def test_a_slow_host_gets_every_update_before_the_result(puppet, name, monkeypatch):

@@ -10,7 +10,8 @@ from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
 from crosstie.acp import Json, updates
-from crosstie.acp.values import as_object, as_objects
+from crosstie.acp.capabilities import advertised
+from crosstie.acp.values import as_objects
 from crosstie.backend import (
     Backend,
     Capabilities,
@@ -132,7 +133,7 @@ class GatewayBackend(Backend):
             prefix_cwd=wish.prefix_cwd,
             provenance=self._options.provenance,
             commands=self._launch.own_tools and self._launch.mentions,
-            forms=isinstance(as_object(self._client.get("elicitation")).get("form"), dict),
+            forms=advertised(self._client, "elicitation", "form"),
         )
         session = GatewaySession(
             self._operator,

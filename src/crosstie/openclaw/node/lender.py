@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from weakref import WeakValueDictionary
 
 from crosstie.acp import Json
-from crosstie.acp.values import as_object, as_text
+from crosstie.acp.capabilities import advertised
+from crosstie.acp.values import as_text
 from crosstie.backend import Host, SessionOptions
 from crosstie.errors import UsageError
 from crosstie.openclaw.connection.operator import Operator
@@ -26,10 +27,9 @@ ANNOUNCE_POLL_SECONDS = 0.01
 
 class Lender:
     def __init__(self, operator: Operator, wanted: frozenset[str], client: Json) -> None:
-        files = as_object(client.get("fs")) if "files" in wanted else {}
-        self._can_read = files.get("readTextFile") is True
-        self._can_write = files.get("writeTextFile") is True
-        self._can_run = "terminal" in wanted and client.get("terminal") is True
+        self._can_read = "files" in wanted and advertised(client, "fs", "readTextFile")
+        self._can_write = "files" in wanted and advertised(client, "fs", "writeTextFile")
+        self._can_run = "terminal" in wanted and advertised(client, "terminal")
         for name, offered in (("files", self._can_read), ("terminal", self._can_run)):
             if name in wanted and not offered:
                 log.warning("The client does not offer its %s, so the agent cannot use that.", name)

@@ -93,8 +93,7 @@ async def _read(
                     log.debug("An MCP server printed a line that is not MCP.")
                     continue
                 await incoming.send(SessionMessage(message))
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(child.wait(), EXIT_SECONDS)
+        await child.exits_within(EXIT_SECONDS)
         on_end(ConnectionLostError(child.describe_exit("It")))
     return None
 

@@ -1,7 +1,6 @@
 """OpenAI's Chat Completions."""
 
 import json
-import uuid
 
 from tests.interop.model import Request
 
@@ -22,8 +21,7 @@ def respond(request, say, http):
     if say.status != 200:
         http.send_json({"error": {"message": say.text, "type": "scripted"}}, say.status)
         return
-    # goose merges messages that have the same id.
-    head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": 1, "model": request.body.get("model")}
+    head = {"id": "chatcmpl-1", "created": 1, "model": request.body.get("model")}
     finish = "tool_calls" if say.calls else "length" if say.cut_off else "stop"
     calls = [
         {

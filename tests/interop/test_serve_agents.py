@@ -56,8 +56,11 @@ async def test_a_tool_round_trip_by_mcp(home, model, name):
         last = await client.post(*history, reply, follow_up, tools=[WEATHER])
     assert last.json()["choices"][0]["message"]["content"] == "Goodbye."
     assert last.json()["usage"]["total_tokens"] == 1100
+    # Not in the follow-up: goose at times leaves finished calls out of its later requests.
+    results = "".join(text for each in seen_by(model, prompt) for text in each.tool_results)
+    assert all(f"Fog over {city}" in results for city in CITIES)
     request = seen_by(model, follow_up)[-1]
-    assert all(f"Fog over {city}" in "".join(request.tool_results) for city in CITIES)
+    assert ("assistant", True) in [(role, "Mild." in text) for role, text in request.messages]
     assert SYSTEM["content"] in request.text and "<client_result" not in request.text
 
 

@@ -62,6 +62,21 @@ async def test_system_prompt_and_effort_arrive_and_sampling_is_ignored(server, a
     assert (session.options.system_prompt, session.settings) == ("Be brief.", {"effort": "high"})
 
 
+async def test_a_history_as_chat_applications_send_it(server, agent):
+    call = {"id": "c", "type": "function", "function": {"name": "weather", "arguments": None}}
+    echoed = {**assistant(None), "tool_calls": [call], "reasoning_content": "Hm.", "audio": None}
+    outcome = {"role": "tool", "tool_call_id": "c", "content": ""}
+    nulls = dict.fromkeys(["tools", "tool_choice", "stop", "stream", "n", "response_format"])
+    assert "weather" in (await server.chat("hi", echoed, outcome, **nulls))["content"]
+
+
+@pytest.mark.parametrize("path", PATHS)
+async def test_an_empty_last_reply_is_no_prefill(server, path):
+    field = "input" if path == RESPONSES else "messages"
+    body = {"model": "claude", field: [user("hi"), assistant("")]}
+    assert "You said: hi" in (await server.http.post(f"{path}?beta=true", json=body)).text
+
+
 def picture(url):
     return {"messages": [user([{"type": "image_url", "image_url": {"url": url}}])]}
 

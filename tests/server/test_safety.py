@@ -105,7 +105,7 @@ async def test_conversations_that_may_write_get_a_folder_each(start, agent):
     await until(lambda: not any(map(os.path.exists, folders)))
 
 
-@pytest.mark.parametrize("text", ["/logout", " !touch made"])
+@pytest.mark.parametrize("text", ["/logout", " !touch made", "\ufeff/logout"])
 async def test_a_command_arrives_as_text(server, agent, text):
     await server.chat(text)
     assert agent.turns[0].text == f"<user>\n{text}\n</user>\n"

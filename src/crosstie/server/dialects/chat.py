@@ -33,7 +33,7 @@ _FINISH_REASONS = {
 
 class _Invocation(Struct):
     name: str
-    arguments: str = ""
+    arguments: str | None = None
 
 
 class _Call(Struct):
@@ -132,7 +132,7 @@ def _request(body: _Body) -> Request:
     stop = [body.stop] if isinstance(body.stop, str) else body.stop or []
     return Request(
         model=body.model,
-        messages=messages,
+        messages=parts.without_empty_reply(messages),
         system=parts.system_text(system),
         tools=list(map(_tool, body.tools or ())),
         tool_choice=openai.choice_of(body.tool_choice, body.parallel_tool_calls),

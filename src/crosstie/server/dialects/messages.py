@@ -165,7 +165,7 @@ def _request(body: _Body) -> Request:
     output = body.output_config or _Output()
     return Request(
         model=body.model,
-        messages=messages,
+        messages=parts.without_empty_reply(messages),
         system=parts.system_text(system),
         tools=list(map(_tool, body.tools or ())),
         tool_choice=_choice(body.tool_choice or _Choice()),

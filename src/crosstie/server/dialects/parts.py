@@ -9,7 +9,7 @@ import msgspec
 from crosstie.acp import Json, frames
 from crosstie.acp.updates import text_block
 from crosstie.errors import UnsupportedError, UsageError
-from crosstie.server.model import Tool
+from crosstie.server.model import Message, Tool
 
 Shape = TypeVar("Shape")
 Content = str | list[Json] | None
@@ -74,7 +74,15 @@ def tool_of(name: str, description: str | None, schema: Json | None) -> Tool:
     return Tool(name, description or "", schema)
 
 
-def arguments_of(text: str) -> Json:
+def without_empty_reply(messages: Sequence[Message]) -> Sequence[Message]:
+    """Chat applications send along the empty message that they will show the reply in."""
+    match messages:
+        case [*earlier, Message(role="assistant", blocks=[], calls=[])]:
+            return earlier
+    return messages
+
+
+def arguments_of(text: str | None) -> Json:
     """An earlier call's arguments. Another model's broken JSON is history too, and is kept."""
     try:
         arguments = frames.decode(text or "{}")

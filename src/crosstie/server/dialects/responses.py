@@ -96,7 +96,7 @@ class Responses(Dialect):
         instructions = [text_block(body.instructions)] if body.instructions else []
         self.request = Request(
             model=body.model,
-            messages=self._history.messages,
+            messages=parts.without_empty_reply(self._history.messages),
             system=parts.system_text([*instructions, *self._history.system]),
             tools=[each.tool for each in tools],
             tool_choice=openai.choice_of(body.tool_choice, body.parallel_tool_calls),

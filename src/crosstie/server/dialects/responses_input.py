@@ -22,7 +22,7 @@ class _Call(Struct):
     call_id: str
     name: str
     namespace: str | None = None
-    arguments: str = ""
+    arguments: str | None = None
     input: str | None = None
 
 

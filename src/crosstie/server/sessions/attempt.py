@@ -146,7 +146,8 @@ class Attempt:
         demands: str = "",
     ) -> Ending:
         """Run a turn with `prompt`, or resume the parked one with `results`."""
-        self._answer = Answer(self._request, tools_by_prompt=conversation.tools_by_prompt)
+        by_prompt, has_spoken = conversation.tools_by_prompt, bool(self._said.digest)
+        self._answer = Answer(self._request, tools_by_prompt=by_prompt, repeats=has_spoken)
         choice = self._request.tool_choice
         with self._loops.watching(conversation, prompt):
             try:

@@ -9,12 +9,16 @@ from crosstie.server.text.schemas import FaultyAnswerError, json_answer
 
 
 class Answer:
-    def __init__(self, request: Request, *, tools_by_prompt: bool) -> None:
+    """`repeats` is for a second try, where the client already has the words of the first."""
+
+    def __init__(self, request: Request, *, tools_by_prompt: bool, repeats: bool = False) -> None:
         self._request = request
         self._calls = Cutter([prompt_tools.OPEN] if tools_by_prompt else [])
         self._stops = Cutter(request.stop)
-        # Text that a second try may have to replace cannot be sent as it comes.
-        self._withholds = request.json_schema is not None or request.tool_choice.required
+        # A client that asked for JSON parses whatever text comes, also beside calls.
+        self._calls_go_alone = repeats or request.json_schema is not None
+        # Text that may yet be dropped or replaced cannot be sent as it comes.
+        self._withholds = self._calls_go_alone or request.tool_choice.required
         self._withheld: list[str] = []
 
     @property
@@ -40,6 +44,8 @@ class Answer:
             calls = prompt_tools.parse_calls(written, self._request) if whole else ()
             tail = "" if calls else written
         text = "".join(self._withheld) + self._stops.feed(tail) + self._stops.flush()
+        if calls and self._calls_go_alone:
+            return "", calls
         if calls or not whole:
             return text, calls
         if self._request.tool_choice.required:

@@ -1,6 +1,7 @@
 """Messages as one prompt, for an agent that has not seen them."""
 
 import itertools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from crosstie.acp import Json
@@ -12,8 +13,10 @@ MAX_QUOTED_ARGUMENTS = 200
 
 _REPLAY_NOTE = (
     "This is our conversation so far; the assistant is you. The tool calls in it have been run. "
-    "Write the assistant's next reply only, without these tags.\n"
+    "Write the assistant's next reply only, with no tag around it. Any tools that you were given "
+    "are called as their own instructions say.\n"
 )
+_COMMAND = re.compile(r"[\s\ufeff]*[/!]")  # JavaScript trims a byte order mark too
 
 
 def render(
@@ -40,7 +43,7 @@ def render(
 
 def is_command(blocks: Sequence[Json]) -> bool:
     """Whether an agent might run this prompt as `/command` or `!command`, and not just read it."""
-    return any(str(block.get("text", "")).lstrip().startswith(("/", "!")) for block in blocks)
+    return any(_COMMAND.match(str(block.get("text", ""))) for block in blocks)
 
 
 def demands(request: Request) -> str:

@@ -72,6 +72,22 @@ async def test_sigkill_leaves_no_child(home):
         await until(lambda: not any(map(is_running, children)))
 
 
+def test_the_next_start_removes_the_folder_of_a_killed_server_only(home):
+    def folders():
+        return {each for each in home.glob("**/serve/*") if each.is_dir()}
+
+    shared = {"CROSSTIE_HOME": str(home / "shared")}
+    with ServerProcess(home, env=shared) as killed:
+        [abandoned] = folders()
+        with ServerProcess(home, env=shared):
+            [in_use] = folders() - {abandoned}
+            assert abandoned.exists()
+            killed.process.kill()
+            killed.process.wait()
+            with ServerProcess(home, env=shared):
+                assert in_use.exists() and not abandoned.exists()
+
+
 async def test_an_agent_on_another_server_answers(home):
     with ServerProcess(home) as far:
         remote = {"protocol": "http", "url": f"ws://127.0.0.1:{far.port}/acp/echo", "token": KEY}

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from crosstie import errors
-from crosstie.server.text import backlog
+from crosstie.server.text import backlog, schemas
 from crosstie.server.web import exchange, listener, wire
 from tests.server.fakes import in_order, raises, says
 from tests.server.process import KEY, until
@@ -234,6 +234,13 @@ async def test_a_schema_cannot_name_a_file(server, agent, tmp_path):
     agent.script = says("{}")
     schema = {"$ref": (tmp_path / "schema.json").as_uri()}
     assert "$ref" in error_of(await server.post("hi", response_format={"schema": schema}), 400)
+
+
+async def test_a_pattern_that_backtracks_for_ever_is_given_up(server, agent, monkeypatch):
+    monkeypatch.setattr(schemas, "CHECK_SECONDS", 0.2)
+    agent.script = says(json.dumps("a" * 60 + "!"))
+    reply = await server.post("hi", response_format={"schema": {"pattern": "^(a+)+$"}})
+    assert "over 0.2 s to check" in error_of(reply, 502)
 
 
 async def test_text_around_an_own_tool_is_kept_apart(server, agent):

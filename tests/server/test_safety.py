@@ -3,13 +3,16 @@
 import asyncio
 import json
 import os
+import shutil
 import stat
 
 import pytest
 
 from crosstie.errors import ConfigError
 from crosstie.server.sessions.loops import remove_own_address
+from crosstie.server.settings import Settings
 from crosstie.server.web.key import load_key
+from crosstie.server.workspace import Workspace
 from tests.server.fakes import hang
 from tests.server.process import KEY, until
 from tests.server.running import CHAT, PATHS, body_for, error_of
@@ -103,6 +106,16 @@ async def test_conversations_that_may_write_get_a_folder_each(start, agent):
     folders = {turn.session.options.cwd for turn in agent.turns}
     assert len(folders) == 2
     await until(lambda: not any(map(os.path.exists, folders)))
+
+
+@pytest.mark.parametrize("policy", ["none", "all"])
+def test_the_empty_folder_outlives_a_cleaned_cache_and_leaves_nothing(policy):
+    workspace = Workspace(Settings(permissions=policy))
+    cache = os.path.dirname(workspace.root)
+    shutil.rmtree(cache)
+    assert os.listdir(workspace.claim()) == []
+    workspace.close()
+    assert os.listdir(cache) == []
 
 
 @pytest.mark.parametrize("text", ["/logout", " !touch made", "\ufeff/logout"])

@@ -3,6 +3,9 @@
 import contextlib
 import json
 import re
+import signal
+import threading
+from collections.abc import Iterator
 from typing import Any
 
 from crosstie.acp import Json, frames
@@ -10,6 +13,7 @@ from crosstie.errors import AgentError, UsageError
 from crosstie.server.model import Tool
 
 MAX_PROBLEM_LENGTH = 500
+CHECK_SECONDS = 2  # of processor time for one check, during which every other request waits
 
 _OPENING = re.compile(r"[{\[]")
 
@@ -22,7 +26,8 @@ def check_schema(schema: Json) -> None:
     import jsonschema
 
     try:
-        jsonschema.validators.validator_for(schema).check_schema(schema)
+        with _limited(UsageError(f"The JSON schema takes over {CHECK_SECONDS} s to read.")):
+            jsonschema.validators.validator_for(schema).check_schema(schema)
     except jsonschema.SchemaError as error:
         raise UsageError(f"Invalid JSON schema: {error.message[:MAX_PROBLEM_LENGTH]}.") from error
     except (TypeError, AttributeError, ValueError, RecursionError) as error:
@@ -35,8 +40,10 @@ def check_value(value: Any, schema: Json, what: str) -> None:
 
     # With a registry of its own, jsonschema fetches no `$ref` from the network or the disk.
     validator = jsonschema.validators.validator_for(schema)(schema, registry=referencing.Registry())
+    too_slow = f"{what} takes over {CHECK_SECONDS} s to check against its schema"
     try:
-        problem = jsonschema.exceptions.best_match(validator.iter_errors(value))
+        with _limited(FaultyAnswerError(too_slow)):
+            problem = jsonschema.exceptions.best_match(validator.iter_errors(value))
     except referencing.exceptions.Unresolvable as error:
         raise UsageError("Invalid JSON schema: a `$ref` points to nothing inside it.") from error
     except RecursionError as error:
@@ -74,3 +81,26 @@ def json_answer(text: str, schema: Json) -> str:
 def compact(value: Any) -> str:
     """JSON for a model to read."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+@contextlib.contextmanager
+def _limited(error: Exception) -> Iterator[None]:
+    """Raise `error` in a block that runs past CHECK_SECONDS. Windows has no such timer.
+
+    A `pattern` can backtrack for years. `re` holds the interpreter meanwhile, so a thread would
+    not help, but it does heed signals.
+    """
+    if not hasattr(signal, "setitimer") or threading.current_thread() != threading.main_thread():
+        yield
+        return
+
+    def interrupt(*_: object) -> None:
+        raise error
+
+    signal.signal(signal.SIGVTALRM, interrupt)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, CHECK_SECONDS)
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, lambda *_: None)  # by default, a late one is fatal

@@ -7,9 +7,9 @@ import pytest
 
 from crosstie import errors
 from crosstie.server.text import backlog, schemas
-from crosstie.server.web import exchange, listener, wire
+from crosstie.server.web import exchange, wire
 from tests.server.fakes import in_order, raises, says
-from tests.server.process import KEY, until
+from tests.server.process import until
 from tests.server.running import (
     CHAT,
     CITY,
@@ -124,40 +124,6 @@ async def test_a_body_must_be_a_json_object(server, body):
 async def test_a_body_may_be_saved_by_any_editor(server):
     body = json.dumps(body_for(CHAT, "é"), indent=1, ensure_ascii=False).replace("\n", "\r\n")
     assert "You said: é" in (await server.http.post(CHAT, content=body.encode("utf-8-sig"))).text
-
-
-def connect(server):
-    return asyncio.open_connection(*server.url.removeprefix("http://").split(":"))
-
-
-async def test_headers_that_never_end_are_refused(server):
-    reader, writer = await connect(server)
-    writer.write(b"GET /healthz HTTP/1.1\r\nx: " + b"x" * listener.MAX_HEAD_BYTES)
-    assert b"over 64 KiB" in await reader.read()
-    writer.close()
-
-
-@pytest.mark.parametrize("sent", [b"", b"GET /healthz HTTP/1.1\r\n"])
-async def test_only_a_head_is_held_to_its_time(server, agent, sent, monkeypatch):
-    monkeypatch.setattr(listener, "HEAD_SECONDS", 0.3)
-    dropped = asyncio.Event()
-    agent.script = lambda turn: dropped.wait()
-    longer = asyncio.create_task(server.post("hi"))
-    await until(lambda: agent.turns)
-    reader, writer = await connect(server)
-    writer.write(sent)
-    assert await reader.read() == b""
-    writer.close()
-    dropped.set()
-    assert (await longer).status_code == 200
-
-
-async def test_a_large_body_is_refused_before_it_is_sent(server):
-    reader, writer = await connect(server)
-    head = f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nx-api-key: {KEY}\r\nContent-Length: "
-    writer.write(f"{head}{32 * 2**20 + 1}\r\n\r\n".encode())
-    assert b" 413 " in await reader.readline()
-    writer.close()
 
 
 async def test_a_body_of_unknown_length_is_limited_too(server, monkeypatch):

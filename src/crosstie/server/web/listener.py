@@ -5,8 +5,10 @@ import contextlib
 import errno
 import os
 import socket
+import sys
 from collections.abc import AsyncIterator
 
+import httptools
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -24,8 +26,10 @@ IDLE_CONNECTION_SECONDS = 75  # longer than clients and balancers keep theirs, s
 LAST_BYTES_SECONDS = 10  # for replies and ACP connections to end once the agents have
 HEAD_SECONDS = 60  # for a request's line and headers to arrive
 MAX_HEAD_BYTES = 64 * 1024
+MAX_CONNECTIONS = 4096
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_FULL = b"HTTP/1.1 503 Too Many Connections\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -91,18 +95,56 @@ async def serving(
             await running
 
 
-class _Connection(HttpToolsProtocol):
-    """uvicorn would buffer a request's head for ever, and no key has been shown by then."""
+class _Http1(HttpToolsProtocol):
+    """Passes over an offer of HTTP/2, which Java's client makes with every request.
+
+    httptools drops the body of a request with `Upgrade`, so it is parsed again without that.
+    """
+
+    _body_start: int | None = None
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        while self._body_start is not None:
+            lines = [b"%b %b HTTP/1.1" % (self.parser.get_method(), self.url)]
+            lines += [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
+            data = b"\r\n".join([*lines, b"", data[self._body_start :]])
+            self.parser, self._body_start = httptools.HttpRequestParser(self), None
+            super().data_received(data)
+
+    def on_headers_complete(self) -> None:
+        if not self._declines_upgrade():
+            super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        if not self._declines_upgrade():
+            super().on_message_complete()
+
+    def _declines_upgrade(self) -> bool:
+        return self.parser.should_upgrade() and self._get_upgrade() not in (None, b"websocket")
+
+    def _unsupported_upgrade_warning(self) -> None:
+        """uvicorn calls this while it handles the parser's exception, which has the position."""
+        if (stop := sys.exception()) and self._get_upgrade() is not None:
+            self._body_start = stop.args[0]
+
+
+class _Connection(_Http1):
+    """Bounds what a client that has shown no key can hold. uvicorn would wait for it for ever."""
 
     _head_bytes = 0
     _head_timer: asyncio.TimerHandle | None = None
+    _idle_timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._await_head()
+        if len(self.connections) > MAX_CONNECTIONS:
+            self._make_room()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._end_head()
+        self._end_idling()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
@@ -115,11 +157,34 @@ class _Connection(HttpToolsProtocol):
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
+        self._end_idling()
         self._await_head()
 
     def on_headers_complete(self) -> None:
         self._end_head()
         super().on_headers_complete()
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        # Any byte stops uvicorn's own timer for good, even one that begins no request.
+        if self._is_idle() and not (self._head_timer or self._idle_timer):
+            self._idle_timer = self.loop.call_later(self.timeout_keep_alive, self.transport.close)
+
+    def _is_idle(self) -> bool:
+        return not self.transport.is_closing() and (not self.cycle or self.cycle.response_complete)
+
+    def _end_idling(self) -> None:
+        if self._idle_timer:
+            self._idle_timer.cancel()
+        self._idle_timer = None
+
+    def _make_room(self) -> None:
+        for other in self.connections:
+            if other is not self and isinstance(other, _Connection) and other._is_idle():
+                other.transport.close()
+                return
+        self.transport.write(_FULL)
+        self.transport.close()
 
     def _await_head(self) -> None:
         if self._head_timer is None:

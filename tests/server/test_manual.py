@@ -39,5 +39,5 @@ def test_the_settings_are_sound_and_show_the_defaults(home):
     assert all(f"{name} = " in serve for name in Settings.__struct_fields__ if name != "routes")
     write(home / "build-box.key", KEY)
     write(home / "crosstie/config.toml", routes + remote)
-    assert list(Router(load_settings().routes).routes) == ["best"]
+    assert Router(load_settings().routes).model_names([]) == ["best", "demo"]
     assert catalog.canonical_name("build-box") == "build-box"

@@ -77,6 +77,18 @@ async def test_an_empty_last_reply_is_no_prefill(server, path):
     assert "You said: hi" in (await server.http.post(f"{path}?beta=true", json=body)).text
 
 
+async def test_tokens_are_estimated_without_an_agent(server, agent):
+    count = server.anthropic.beta.messages.count_tokens
+    image = {"type": "image", "source": {"type": "base64", "data": "A" * 10**6}}
+    text = await count(model="claude", messages=[user("word" * 500), assistant("é" * 1000)])
+    seen = await count(model="claude", messages=[user([image])])
+    assert 1000 <= text.input_tokens < 1020 and 1600 <= seen.input_tokens < 1620
+    assert text.estimated and not agent.backends
+    assert "messages" in error_of(
+        await server.http.post(f"{MESSAGES}/count_tokens", json={"model": "claude"}), 400
+    )
+
+
 def picture(url):
     return {"messages": [user([{"type": "image_url", "image_url": {"url": url}}])]}
 

@@ -8,12 +8,13 @@ import stat
 
 import pytest
 
-from crosstie.errors import ConfigError
+from crosstie import trace
+from crosstie.errors import ConfigError, NotLoggedInError
 from crosstie.server.sessions.loops import remove_own_address
 from crosstie.server.settings import Settings
 from crosstie.server.web.key import load_key
 from crosstie.server.workspace import Workspace
-from tests.server.fakes import hang
+from tests.server.fakes import hang, raises
 from tests.server.process import KEY, until
 from tests.server.running import CHAT, PATHS, body_for, error_of
 
@@ -23,7 +24,7 @@ async def test_every_route_needs_the_key(server, agent, shown):
     headers = {"authorization": shown}
     for path in PATHS:
         error_of(await server.http.post(path, json=body_for(path), headers=headers), 401)
-    for path in ("/v1/models", "/api/acp/agents", "/nothing"):
+    for path in ("/v1/models", "/api/acp/agents", "/v1/messages/count_tokens", "/nothing"):
         assert "--print-key" in error_of(await server.http.get(path, headers=headers), 401)
     assert (await server.http.get("/healthz", headers=headers)).json() == {"status": "ok"}
     assert not agent.backends
@@ -75,6 +76,17 @@ def test_the_key_is_made_once_and_kept_private(monkeypatch):
     monkeypatch.setenv("CROSSTIE_API_KEY", "two words")
     with pytest.raises(ConfigError, match="no spaces"):
         load_key()
+
+
+async def test_a_secret_in_an_error_reaches_no_client_log_or_page(server, agent, caplog):
+    secret = "a-secret-of-this-host"
+    trace.hide(secret)
+    agent.script = raises(NotLoggedInError(f"{secret} was rejected."))
+    with caplog.at_level("INFO", "crosstie"):
+        message = error_of(await server.post("hi"), 502)
+    await until(lambda: server.finished)
+    for text in (message, caplog.text, server.finished[0].error):
+        assert "was rejected" in text and secret not in text
 
 
 async def test_by_default_the_folder_is_empty_and_own_tools_are_off(server, agent):

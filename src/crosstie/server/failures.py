@@ -4,7 +4,7 @@ import logging
 import math
 from typing import NamedTuple
 
-from crosstie import errors
+from crosstie import errors, trace
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ def failure_of(error: Exception) -> Failure:
         headers["retry-after"] = str(math.ceil(wait or 1) if known else DEFAULT_RETRY_SECONDS)
     for kind, status, code in _STATUSES:
         if isinstance(error, kind):
-            return Failure(status, code, str(error), headers)
+            return Failure(status, code, trace.without_secrets(str(error)), headers)
     log.error("A request failed unexpectedly.", exc_info=error)
     message = f"Internal error in Crosstie ({type(error).__name__}); its stderr has details."
     return Failure(500, "internal_error", message, {})

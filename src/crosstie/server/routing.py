@@ -41,7 +41,7 @@ class Target(NamedTuple):
 class Router:
     def __init__(self, routes: Mapping[str, Sequence[str]]) -> None:
         """Raises ConfigError for a route that is empty or names no agent."""
-        self.routes = routes
+        self._routes = routes
         self._resting: dict[str, float] = {}
         for route, members in routes.items():
             if not members:
@@ -53,10 +53,15 @@ class Router:
                     advice = "`crosstie agents` lists the agents; a route cannot hold a route."
                     raise ConfigError(f"routes.{route} names {member!r}. {advice}") from None
 
+    def model_names(self, agents: Sequence[str]) -> list[str]:
+        """What to offer a client, given the usable agents."""
+        auto = [AUTO] if agents else []
+        return list(dict.fromkeys([*auto, *self._routes, *agents, catalog.DEMO]))
+
     async def targets(self, model: str) -> list[Target]:
         name = model.strip()
-        if name.lower() in self.routes:
-            targets = [each for member in self.routes[name.lower()] for each in _targets(member)]
+        if name.lower() in self._routes:
+            targets = [each for member in self._routes[name.lower()] for each in _targets(member)]
         elif name.lower() == AUTO:
             targets = list(map(Target, await asyncio.to_thread(catalog.usable_agents)))
             if not targets:

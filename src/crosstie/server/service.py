@@ -8,6 +8,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from crosstie import trace
 from crosstie.errors import ConfigError, CrosstieError, UnavailableError, UnsupportedError
 from crosstie.process import Child
 from crosstie.server.dialects.stored import StoredResponses
@@ -182,7 +183,7 @@ class Service:
                 is_unfit = isinstance(error, UnavailableError | ConfigError | UnsupportedError)
                 if attempt.is_committed or (attempt.has_opened and not is_unfit):
                     raise
-                log.info("%s cannot answer: %s", target.name, error)
+                log.info("%s cannot answer: %s", target.name, trace.without_secrets(str(error)))
                 failures[target.name] = error
                 is_too_much = attempt.has_opened and isinstance(error, UnsupportedError)
                 if not is_too_much and not isinstance(error, QueueFullError):

@@ -54,7 +54,7 @@ class Roster:
         if row and request.status == 200:
             row.state, row.detail = "ready", None
         elif row and request.error_code == "agent_not_logged_in":
-            row.state, row.detail = "logged_out", trace.without_secrets(request.error or "")
+            row.state, row.detail = "logged_out", request.error
 
     async def close(self) -> None:
         if self._looking:

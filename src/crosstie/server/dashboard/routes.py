@@ -9,7 +9,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from crosstie import catalog, trace
 from crosstie._version import __version__
 from crosstie.acp import Json
 from crosstie.server.dashboard.memory import tree_memory
@@ -17,7 +16,6 @@ from crosstie.server.dashboard.metrics import Metrics
 from crosstie.server.dashboard.page import PAGE_PATHS, page_file
 from crosstie.server.dashboard.roster import Roster
 from crosstie.server.failures import HttpError
-from crosstie.server.routing import AUTO
 from crosstie.server.service import Finished, Service
 from crosstie.server.web.wire import json_response
 
@@ -54,7 +52,7 @@ class Dashboard:
                 "api": request.dialect,
                 "agent": request.agent,
                 "status": request.status,
-                "error": trace.without_secrets(request.error or "")[:MAX_ERROR_CHARS],
+                "error": (request.error or "")[:MAX_ERROR_CHARS],
                 "first_token_seconds": request.first_token_seconds,
                 "seconds": request.seconds,
                 "input_tokens": request.usage.input,
@@ -66,14 +64,13 @@ class Dashboard:
     async def _snapshot(self, request: Request) -> Response:
         self._service.check_open()
         self._roster.look_once()
-        settings, usable = self._service.settings, self._roster.usable
-        models = [*([AUTO] if usable else []), *settings.routes, *usable, catalog.DEMO]
+        settings = self._service.settings
         snapshot = {
             "version": __version__,
             "workspace": settings.workspace,
             "permissions": settings.permissions,
             "in_flight": self._service.in_flight,
-            "models": list(dict.fromkeys(models)),
+            "models": self._service.router.model_names(self._roster.usable),
             "roster": self._roster.describe(),
             "sessions": await self._sessions(),
             "requests": list(self._recent),

@@ -1,5 +1,6 @@
 """Anthropic's Messages."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -21,6 +22,8 @@ from crosstie.server.model import (
 )
 
 _REFUSED_UNLESS: dict[str, list[Any]] = {"mcp_servers": [[]], "container": []}
+_BYTES_PER_TOKEN = 4
+_IMAGE_TOKENS = 1600
 _STOP_REASONS = {
     "end": "end_turn",
     "stop_sequence": "stop_sequence",
@@ -89,6 +92,24 @@ def error_body(failure: Failure) -> Json:
     usual = "invalid_request_error" if failure.status < 500 else "api_error"
     kind = _ERROR_TYPES.get(failure.status, usual)
     return {"type": "error", "error": {"type": kind, "message": failure.message}}
+
+
+def token_estimate(data: Json) -> Json:
+    """The reply to `count_tokens`. No agent lends its tokenizer, so this goes by size."""
+    parts.checked(data, _Body)
+    size = sum(_size(data.get(name)) for name in ("system", "messages", "tools"))
+    return {"input_tokens": math.ceil(size / _BYTES_PER_TOKEN), "estimated": True}
+
+
+def _size(value: object) -> int:
+    match value:
+        case {"type": "image"}:
+            return _IMAGE_TOKENS * _BYTES_PER_TOKEN
+        case dict():
+            return sum(len(key) + _size(item) for key, item in value.items())
+        case list():
+            return sum(map(_size, value))
+    return len(str(value or "").encode(errors="replace"))
 
 
 class Messages(Dialect):

@@ -18,16 +18,15 @@ from crosstie.acp import Json
 from crosstie.errors import CrosstieError
 from crosstie.server.dashboard import PAGE_PATHS, Dashboard
 from crosstie.server.dialects.chat import Chat
-from crosstie.server.dialects.messages import Messages
+from crosstie.server.dialects.messages import Messages, token_estimate
 from crosstie.server.dialects.responses import Responses
 from crosstie.server.failures import HttpError
 from crosstie.server.remote.endpoint import RemoteAcp, ServeAcp
-from crosstie.server.routing import AUTO
 from crosstie.server.service import Service
 from crosstie.server.web import mcp
 from crosstie.server.web.exchange import AGENT_HEADER, CLIENT_LEFT, Endpoint
 from crosstie.server.web.guard import Guard, allowed_origins
-from crosstie.server.web.wire import error_response, json_response
+from crosstie.server.web.wire import error_response, json_response, parse_object, read_body
 
 KEYLESS_PATHS = frozenset({"/healthz", mcp.PATH, *PAGE_PATHS})
 
@@ -38,6 +37,7 @@ def create_app(service: Service, key: str, serve_acp: ServeAcp, dashboard: Dashb
         Route("/v1/chat/completions", Endpoint(service, "chat", Chat), methods=["POST"]),
         Route("/v1/responses", Endpoint(service, "responses", responses), methods=["POST"]),
         Route("/v1/messages", Endpoint(service, "messages", Messages), methods=["POST"]),
+        Route("/v1/messages/count_tokens", _count_tokens, methods=["POST"]),
         Route("/v1/models", _models),
         Route("/v1/models/{name:path}", _model),
         Route("/api/acp/agents", _agents),
@@ -62,10 +62,14 @@ def create_app(service: Service, key: str, serve_acp: ServeAcp, dashboard: Dashb
     return app
 
 
+async def _count_tokens(request: Request) -> Response:
+    """Without it, Claude Code may count by sending the text as a request, which is a whole turn."""
+    return json_response(token_estimate(parse_object(await read_body(request))))
+
+
 async def _models(request: Request) -> Response:
     agents = await asyncio.to_thread(catalog.usable_agents)
-    routes = request.app.state.service.router.routes
-    names = list(dict.fromkeys([*([AUTO] if agents else []), *routes, *agents, catalog.DEMO]))
+    names = request.app.state.service.router.model_names(agents)
     page = {"has_more": False, "first_id": names[0], "last_id": names[-1]}
     return json_response({"object": "list", "data": list(map(_model_entry, names)), **page})
 

@@ -102,7 +102,7 @@ class Run:
         self.chance = random.Random(seed)
         self.counts = collections.Counter()
         self.faults = []
-        self.restarts = 0  # odd while one is under way
+        self.restarts = 0  # odd while one is under way; a freeze counts, as its locks time out
         self.up = asyncio.Event()
         self.up.set()
 
@@ -160,13 +160,13 @@ class Run:
                 await asyncio.sleep(0.1)
             await asyncio.sleep(self.chance.uniform(0, 2))
             self.counts[f"Gateway: {how.name}"] += 1
-            if how == signal.SIGSTOP:
-                await asyncio.to_thread(self.gateway.freeze, self.chance.uniform(20, 50))
-                continue
             self.restarts += 1
             self.up.clear()
-            await asyncio.to_thread(self.gateway.stop, how)
-            await asyncio.to_thread(self.gateway.start)
+            if how == signal.SIGSTOP:
+                await asyncio.to_thread(self.gateway.freeze, self.chance.uniform(20, 50))
+            else:
+                await asyncio.to_thread(self.gateway.stop, how)
+                await asyncio.to_thread(self.gateway.start)
             self.restarts += 1
             self.up.set()
 

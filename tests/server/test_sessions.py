@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from crosstie.acp.updates import text_block
 from crosstie.errors import ConnectionLostError, NotLoggedInError, SessionNotAliveError
+from crosstie.server.dialects import stored
+from crosstie.server.failures import HttpError
 from crosstie.server.model import Message, Request
 from crosstie.server.sessions import conversation, pool
 from crosstie.server.sessions.fingerprints import Fingerprints, Said
@@ -226,6 +228,15 @@ async def test_only_so_many_conversations_are_kept(server, agent, monkeypatch):
         await server.chat(f"n{number}")
     await until(lambda: [t.session.closed for t in agent.turns] == [True] * 3 + [False] * 2)
     assert server.states() == ["idle", "idle"]
+
+
+def test_a_history_too_large_to_store_costs_no_other_its_place():
+    responses = stored.StoredResponses()
+    responses.put("small", stored.History(size=1))
+    responses.put("huge", stored.History(size=stored.MAX_CHARACTERS + 1))
+    assert responses.get("small").size == 1
+    with pytest.raises(HttpError, match="not stored"):
+        responses.get("huge")
 
 
 async def test_a_session_can_be_stopped(server, agent):

@@ -101,6 +101,7 @@ async def test_a_name_that_agents_would_rewrite_comes_back_whole(server, agent):
     agent.script = lambda turn: turn.call(turn.session.tools[0]["name"])
     reply = await server.chat("hi", tools=[{"type": "function", "function": {"name": name}}])
     assert calls_in(reply) == [(name, {})] and len(agent.sessions[0].tools[0]["name"]) <= 48
+    assert name in agent.sessions[0].tools[0]["description"]
 
 
 async def test_only_the_clients_tools_are_approved(server, agent):

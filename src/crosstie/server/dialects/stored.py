@@ -38,6 +38,8 @@ class StoredResponses:
         return self._histories[response_id]
 
     def put(self, response_id: str, history: History) -> None:
+        if history.size > MAX_CHARACTERS:  # it would push out all others, and then itself
+            return
         self._histories[response_id] = history
         self._size += history.size
         while len(self._histories) > MAX_RESPONSES or self._size > MAX_CHARACTERS:

@@ -17,6 +17,7 @@ from crosstie._version import __version__
 from crosstie.acp import Json, codes, frames
 from crosstie.acp.values import as_object
 from crosstie.errors import UsageError
+from crosstie.server.model import Tool
 from crosstie.server.sessions.toolbox import SERVER_NAME, Toolbox, Toolboxes
 from crosstie.server.web.guard import bearer_token
 from crosstie.server.web.wire import json_response, parse_object, read_body
@@ -109,12 +110,19 @@ def _listing(toolbox: Toolbox) -> list[Json]:
     return [
         {
             "name": name,
-            "description": tool.description or tool.name,
+            "description": _description(name, tool),
             "inputSchema": tool.schema,
             "annotations": _ANNOTATIONS,
         }
         for name, tool in toolbox.tools.items()
     ]
+
+
+def _description(published: str, tool: Tool) -> str:
+    """The client's prompts and its `tool_choice` know a tool only by its own name."""
+    if published == tool.name:
+        return tool.description or tool.name
+    return f"This is the tool {tool.name}. {tool.description}".rstrip()
 
 
 def _outgoing(message: Json) -> Json:

@@ -154,6 +154,7 @@ class FakeBackend(Backend):
         )
 
     async def new_session(self, options, host):
+        await self.agent.on_open()
         session = FakeSession(self, options, host)
         self.agent.sessions.append(session)
         if options.mcp_servers and self.agent.fetches_tools:
@@ -181,6 +182,7 @@ class FakeAgent:
     def __init__(self):
         self.script = echo
         self.on_start = lambda backend: asyncio.sleep(0)
+        self.on_open = lambda: asyncio.sleep(0)
         self.installed = self.images = self.mcp = self.fetches_tools = True
         self.system_prompt = self.shared = self.obeys = True
         self.backends, self.sessions, self.turns, self.deleted = [], [], [], []

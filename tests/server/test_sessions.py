@@ -7,7 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crosstie.acp.updates import text_block
-from crosstie.errors import ConnectionLostError, NotLoggedInError, SessionNotAliveError
+from crosstie.errors import (
+    AgentError,
+    ConnectionLostError,
+    NotLoggedInError,
+    RateLimitError,
+    SessionNotAliveError,
+)
 from crosstie.server.dialects import stored
 from crosstie.server.failures import HttpError
 from crosstie.server.model import Message, Request
@@ -157,6 +163,45 @@ async def test_a_client_that_leaves_cancels_the_turn_and_frees_the_slot(start, a
     await until(lambda: agent.sessions[0].closed)
     assert agent.turns[0].was_cancelled and server.finished[0].status == 499
     assert (await server.chat("next"))["content"] == "You said: next"
+
+
+async def test_clients_that_leave_while_sessions_open_do_not_pile_them_up(start, agent):
+    server = await start(max_parallel=2)
+    go, opening = asyncio.Event(), []
+    agent.on_open = lambda: opening.append(1) or go.wait()
+    for wanted in (1, 2, 2, 2, 2):
+        leaving = asyncio.create_task(server.post("hi"))
+        await until(lambda n=wanted: server.service.in_flight and len(opening) >= n)
+        await asyncio.sleep(0.02)
+        leaving.cancel()
+        await until(lambda: not server.service.in_flight)
+    assert len(opening) == 2
+    patient = asyncio.create_task(server.chat("next"))
+    go.set()
+    assert (await patient)["content"] == "You said: next"
+
+
+@pytest.mark.parametrize(
+    ("permissions", "uses_tool", "error", "header"),
+    [
+        ("all", True, RateLimitError("Wait."), "false"),
+        ("all", False, RateLimitError("Wait."), None),
+        ("all", False, AgentError("Broke."), "false"),
+        ("read", True, AgentError("Broke."), None),
+        ("read", False, NotLoggedInError("Log in."), "false"),
+    ],
+)
+async def test_clients_are_told_not_to_repeat_what_may_be_half_done(
+    start, agent, permissions, uses_tool, error, header
+):
+    async def script(turn):
+        if uses_tool:
+            await turn.card(kind="execute")
+        raise error
+
+    agent.script = script
+    server = await start(permissions=permissions)
+    assert (await server.post("hi")).headers.get("x-should-retry") == header
 
 
 async def test_timeouts_cancel_their_turn_only_and_leak_nothing(start, agent):

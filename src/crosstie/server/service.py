@@ -181,7 +181,7 @@ class Service:
                 return await attempt.run()
             except CrosstieError as error:
                 is_unfit = isinstance(error, UnavailableError | ConfigError | UnsupportedError)
-                if attempt.is_committed or (attempt.has_opened and not is_unfit):
+                if output.is_committed or (attempt.has_opened and not is_unfit):
                     raise
                 log.info("%s cannot answer: %s", target.name, trace.without_secrets(str(error)))
                 failures[target.name] = error

@@ -27,6 +27,8 @@ class Output(Protocol):
 
     agent: str
     """Who is being asked."""
+    is_committed: bool
+    """There was output or a side effect, so the request must not run a second time."""
 
     def write(self, kind: str, text: str) -> None:
         """Take text or thought, without waiting. An error ends the request."""
@@ -43,8 +45,6 @@ class Attempt:
         output: Output,
     ) -> None:
         self.has_opened = False
-        self.is_committed = False
-        """There was output or a side effect, so the request must not run a second time."""
         self._name = name
         self._request = request
         self._prints = prints
@@ -57,15 +57,15 @@ class Attempt:
 
     async def run(self) -> Ending:
         async with self._pool.slot():
-            conversation = self._continued() or self._opened()
+            conversation = self._continued() or await self._opened()
             was_kept = conversation.session is not None
             try:
                 return await self._converse(conversation)
             except (ConnectionLostError, NotFoundError):
-                if self.is_committed or not was_kept:
+                if self._output.is_committed or not was_kept:
                     raise
             # A kept session is only a cache, and its process may have gone meanwhile.
-            return await self._converse(self._opened())
+            return await self._converse(await self._opened())
 
     @property
     def has_enough(self) -> bool:
@@ -81,7 +81,7 @@ class Attempt:
         self._write(kind, self._answer.feed(text))
 
     def tool_used(self) -> None:
-        self.is_committed = True
+        self._output.is_committed = True
         self._needs_gap = self._said.ends_in_word
 
     def _continued(self) -> Conversation | None:
@@ -94,7 +94,8 @@ class Attempt:
                 return None
         return conversation
 
-    def _opened(self) -> Conversation:
+    async def _opened(self) -> Conversation:
+        await self._pool.room_to_open()
         return self._pool.open(self._name, self._request, self._prints)
 
     async def _converse(self, conversation: Conversation) -> Ending:
@@ -157,7 +158,7 @@ class Attempt:
             except ConnectionLostError as error:
                 # An agent that may write can have done so without a word before it was lost.
                 was_sent = not isinstance(error, SessionNotAliveError)
-                self.is_committed |= was_sent and self._pool.may_write
+                self._output.is_committed |= was_sent and self._pool.may_write
                 raise
 
     def _finished(self, ending: Ending) -> Ending:
@@ -170,7 +171,7 @@ class Attempt:
 
     def _write(self, kind: str, text: str) -> None:
         if text:
-            self.is_committed = True
+            self._output.is_committed = True
             self._output.write(kind, text)
             if kind == MESSAGE:
                 self._said.add(text)

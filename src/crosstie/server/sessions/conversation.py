@@ -95,6 +95,10 @@ class Conversation:
         return self.session.process if self.session else None
 
     @property
+    def is_opening(self) -> bool:
+        return not self._opening.done()
+
+    @property
     def in_turn(self) -> bool:
         return self._turn is not None and not self._turn.done()
 

@@ -47,6 +47,7 @@ class Pool:
         self._ordered: tuple[str, Request, Fingerprints] | None = None
         self._spare: Conversation | None = None
         self._closing: set[asyncio.Task[None]] = set()
+        self._abandoned: set[asyncio.Task[None]] = set()  # those that wait for an opening first
 
     @contextlib.asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
@@ -81,6 +82,11 @@ class Pool:
         if found:
             self._withdraw(found)
         return found
+
+    async def room_to_open(self) -> None:
+        """A session opens on after its client left, so impatient clients could pile up starts."""
+        while len(self._abandoned) >= self._settings.max_parallel:
+            await asyncio.wait(self._abandoned, return_when=asyncio.FIRST_COMPLETED)
 
     def open(self, name: str, request: Request, prints: Fingerprints) -> Conversation:
         spare = self._spare
@@ -134,7 +140,9 @@ class Pool:
             return
         self.conversations.remove(conversation)
         self._withdraw(conversation)
-        self._in_background(self._close(conversation))
+        closing = self._in_background(self._close(conversation))
+        if conversation.is_opening:
+            self._abandoned.add(closing)
 
     def stop(self, conversation: Conversation) -> None:
         conversation.fail(AgentError("The session was stopped on the server."))
@@ -207,12 +215,14 @@ class Pool:
             if worker.retired or not worker.users:
                 self.sweep()
 
-    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
         self._closing.add(task)
         task.add_done_callback(self._closed)
+        return task
 
     def _closed(self, task: asyncio.Task[None]) -> None:
         self._closing.discard(task)
+        self._abandoned.discard(task)
         if not task.cancelled() and (error := task.exception()):
             log.error("Closing %s failed.", self._agent, exc_info=error)

@@ -65,6 +65,7 @@ class _Exchange:
 
     def __init__(self, endpoint: Endpoint, scope: Scope, receive: Receive, send: Send) -> None:
         self.agent = ""
+        self.is_committed = False
         self._endpoint = endpoint
         self._service = endpoint.service
         self._scope, self._receive, self._send = scope, receive, send
@@ -94,7 +95,8 @@ class _Exchange:
             failure = failure_of(error)
             self._status, self._failure = failure.status, failure
             response = error_response(self._scope, failure)
-            if self._service.settings.permissions == "all" and failure.status in (502, 504):
+            may_have_begun = self.is_committed or failure.status in (502, 504)
+            if may_have_begun and self._service.settings.permissions == "all":
                 response.headers.update(NO_RETRY)  # the agent may have done half of the work
             trace.record(_LINK, "out", response.body)
             await response(self._scope, self._receive, self._send)

@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from crosstie import trace
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -29,6 +31,12 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("USERPROFILE", str(folder))
     monkeypatch.setenv("CROSSTIE_HOME", str(folder / "crosstie"))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def no_known_secrets(monkeypatch):
+    """One test's secret would else be masked in the next one's text."""
+    monkeypatch.setattr(trace, "_secrets", set())
 
 
 @pytest.fixture

@@ -5,10 +5,11 @@ import os
 
 import pytest
 
-from crosstie.acp import codes
+from crosstie.acp import codes, updates
 from crosstie.bridge import agent, params
 from crosstie.bridge import session as session_module
 from crosstie.errors import ConnectionLostError, NotInstalledError, NotLoggedInError
+from crosstie.permissions import REQUEST_PERMISSION
 from tests.support.editor import ErrorReply
 from tests.support.host import until
 from tests.support.scripted_agent import LOGINS
@@ -106,18 +107,21 @@ async def test_a_login_is_demanded_only_where_one_is_offered(logins, code):
 
 async def test_updates_and_requests_wait_for_the_new_sessions_result():
     asked = []
+    question = updates.permission_request({"toolCallId": "t"}, "allow_once")
 
     async def eager(session):
         await session.host.update(COMMANDS)
-        asked.append(asyncio.create_task(session.host.request("_x/ask", {})))
+        asked.append(asyncio.create_task(session.host.request(REQUEST_PERMISSION, question)))
         await asyncio.sleep(0.01)
         await session.host.update(say("early"))
 
-    async with staged(StagedBackend(opening=eager), answers={"_x/ask": lambda p: p}) as editor:
+    answers = {REQUEST_PERMISSION: lambda _: updates.NO_CHOICE}
+    async with staged(StagedBackend(opening=eager), answers=answers) as editor:
         session = await editor.new_session("/p")
-        assert await asked[0] == {"sessionId": session}
+        assert await asked[0] == updates.NO_CHOICE
+    assert editor.received[-1]["params"]["sessionId"] == session
     methods = [frame.get("method") for frame in editor.received[1:]]
-    assert methods == [None, "session/update", "session/update", "_x/ask"]
+    assert methods == [None, "session/update", "session/update", REQUEST_PERMISSION]
     assert editor.updates == [COMMANDS, say("early")]
 
 

@@ -11,7 +11,7 @@ def test_the_page_matches_the_parsers():
     assert reference.PAGE.read_text() == reference.page(), "Run: python -m tests.cli.reference"
 
 
-@pytest.mark.parametrize("parser", reference.parsers(), ids=lambda parser: parser.prog)
+@pytest.mark.parametrize("parser", list(reference.parsers()), ids=lambda parser: parser.prog)
 def test_every_help_has_an_example_that_parses(parser, home, monkeypatch):
     monkeypatch.setattr("os.path.isdir", lambda path: True)
     text = "\n".join(reference.split_epilog(parser)[1]).replace("\\\n", "")

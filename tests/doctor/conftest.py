@@ -3,7 +3,6 @@ import os
 
 import pytest
 
-from crosstie import trace
 from crosstie.agents import detect, search
 from tests.support.command import crosstie
 
@@ -18,7 +17,6 @@ def programs(home, monkeypatch):
     monkeypatch.setenv("PATH", str(folder))
     monkeypatch.setattr(search, "USUAL_FOLDERS", ())
     monkeypatch.setattr(search, "SYSTEM_FOLDERS", ())
-    monkeypatch.setattr(trace, "_secrets", set())
     detect.forget_everything()
     yield folder
     detect.forget_everything()

@@ -46,8 +46,10 @@ FAMILY = """
 
 # Starts the family as Crosstie does, then ends in the way that its input names.
 OWNER = """
-import asyncio, os, sys
+import asyncio, os, signal, sys
 from crosstie.process import Child
+
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
 
 async def main():
     child = await Child.start(sys.argv[1:], env=os.environ)

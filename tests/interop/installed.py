@@ -16,7 +16,7 @@ from tests.support.editor import start_editor
 
 @pytest.fixture(params=["wheel", "git"])
 def crosstie(request):
-    return str(Path(os.environ["CROSSTIE_INSTALLS"], request.param, "bin", "crosstie"))
+    return str(Path(os.environ["INSTALL_ROOT"], request.param, "bin", "crosstie"))
 
 
 @pytest.fixture

@@ -77,8 +77,7 @@ def test_half_an_emoji_is_accepted_but_never_sent():
 
 def test_a_message_nested_too_deeply_is_a_value_error():
     message = []
-    for _ in range(100_000):
-        message = [message]
+    message.append(message)  # Python 3.14 goes as deep as the stack allows
     with pytest.raises(ValueError, match="nested"):
         frames.encode(message)
 

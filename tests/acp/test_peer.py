@@ -108,8 +108,7 @@ async def test_a_bug_is_answered_without_its_details(wire):
 
 async def test_an_error_whose_data_cannot_be_sent_is_still_answered(wire):
     data = []
-    for _ in range(100_000):
-        data = [data]
+    data.append(data)
     wire.error = codes.RpcError(5, "x", data)
     wire.put(id=1, method="raise")
     assert (await wire.sent.get())["error"]["code"] == 5

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -42,7 +43,8 @@ def test_fuzz_any_entry_is_updated_once_or_left_alone(editor, table, indent, sav
     assert all(entry.argv[-1:] != ("demo",) for entry in Settings(editor).entries())
 
 
-def test_a_file_that_is_nested_too_deeply_is_left_alone():
-    write(EDITORS["zed"].file(), '{"a":' * 600 + "1" + "}" * 600)
+@pytest.mark.parametrize("depth", [33, 600, 100_000])
+def test_a_file_that_is_nested_too_deeply_is_left_alone(depth):
+    write(EDITORS["zed"].file(), '{"a":' * depth + "1" + "}" * depth)
     result = crosstie("setup", "zed", "--yes")
     assert (result.status, "too deep" in result.err) == (1, True)

@@ -99,7 +99,7 @@ def _parse(text: str) -> dict[str, Any]:
         if re.search(_LONG_KEY, text):
             raise RecursionError
         config = tomllib.loads(text)
-        _require_shallow(config)
+        require_shallow(config)
         return config
     except ValueError as error:
         is_escape = any(sign in str(error) for sign in ("'\\'", "hex value"))
@@ -111,9 +111,10 @@ def _parse(text: str) -> dict[str, Any]:
         raise ConfigError(f"{config_file()} is nested too deeply.") from None
 
 
-def _require_shallow(value: Any, room: int = MAX_DEPTH) -> None:
+def require_shallow(value: Any, room: int = MAX_DEPTH) -> None:
+    """Raises RecursionError at a fixed depth, as the parsers' own differs between Pythons."""
     if isinstance(value, dict | list):
         if not room:
             raise RecursionError
         for item in value.values() if isinstance(value, dict) else value:
-            _require_shallow(item, room - 1)
+            require_shallow(item, room - 1)

@@ -8,6 +8,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
+from crosstie.config.document import require_shallow
 from crosstie.config.text import line_end, pasting_hint
 
 Key = tuple[str, ...]
@@ -49,6 +50,7 @@ class Document:
         self._plain = _blanked(_TRAILING_COMMA, self._bare)
         try:
             self.data: dict[str, Any] = json.loads(self._plain if self._plain.strip() else "{}")
+            require_shallow(self.data)
         except json.JSONDecodeError as error:
             raise JsoncError(text, error.pos, error.msg.removesuffix(" at").lower()) from None
         except (RecursionError, ValueError):

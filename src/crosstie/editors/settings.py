@@ -135,8 +135,6 @@ class Settings:
             yield
         except JsoncError as error:
             raise ConfigError(f"{self.path}, {error}. The file was left alone.") from None
-        except RecursionError:
-            raise ConfigError(f"{self.path} is nested too deeply. It was left alone.") from None
 
 
 def bridge_arguments(argv: tuple[str, ...]) -> tuple[str, ...] | None:

@@ -48,8 +48,10 @@ async def test_a_conversation_through_an_editor(name, home, model, project):
 
         editor.updates.clear()
         held = threading.Event()
-        turn = editor.prompt(session, model.script(Say(["Wait for it. " * 20, held, "Late."])))
-        await until(lambda: editor.text)
+        # gemini takes repeated text for a loop, drops it and ends the turn by itself.
+        counting = " ".join(map(str, range(100)))
+        turn = editor.prompt(session, model.script(Say([counting, held, "Late."])))
+        assert counting.startswith(await until(lambda: editor.text))
         editor.notify("session/cancel", sessionId=session)
         assert (await turn)["stopReason"] == "cancelled"
         held.set()

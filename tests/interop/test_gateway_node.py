@@ -1,6 +1,7 @@
 """The editor's MCP servers, files and terminal, used by an agent on the real Gateway."""
 
 import asyncio
+import collections
 import contextlib
 import re
 import socket
@@ -210,16 +211,31 @@ async def test_a_command_asks_once_and_runs_in_the_editors_terminal(gateway, mod
 
 
 async def test_two_bridges_do_it_all_at_once_and_again_after_a_cut(gateway, model, project):
+    # A Gateway fails calls to any node while it records a login or a disconnect. So no tool is
+    # called until both prompts have reached the model, and no link is cut until both turns end.
+    arrived, arrival = collections.defaultdict(set), threading.Condition()
+
+    def once_all_arrive(name, turn, parties, step):
+        def waiting(request):
+            with arrival:
+                arrived[turn, parties].add(name)
+                arrival.notify_all()
+                assert arrival.wait_for(lambda: len(arrived[turn, parties]) == parties, 60)
+            return step(request)
+
+        return waiting
+
     async def work(name, relay, both):
         desk = Desk({str(project / "a.txt"): f"buffer of {name}"}, permission="allow_once")
-        steps = (use("kit_whoami"), use("editor_read", path="a.txt"), run(f"echo ran for {name}"))
+        steps = (use("editor_read", path="a.txt"), run(f"echo ran for {name}"))
         async with bridge(relay, *EVERYTHING, **desk.options) as editor:
             session = await editor.new_session(project, mcpServers=[stdio(name)])
-            for _ in range(2):
-                await both.wait()
-                who, read, ran = await results(editor, session, model, *steps)
+            for turn in range(2):
+                first = once_all_arrive(name, turn, both.parties, use("kit_whoami"))
+                who, read, ran = await results(editor, session, model, first, *steps)
                 assert f"I am {name}" in who and f"buffer of {name}" in read
                 assert f"ran for {name}" in ran
+                await both.wait()
                 relay.cut()
             assert len(desk.terminals) == 2
 
